@@ -1,0 +1,1 @@
+"""Kernels, moves and the driver. Nothing here knows any geology."""

@@ -1,0 +1,136 @@
+"""Compiled chains: vectorised in groups, with one group on each core."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import jax
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
+
+from bayesgeo.inference.arguments import Arguments
+from bayesgeo.inference.moves.move import Move
+from bayesgeo.inference.program import Program, Values
+from bayesgeo.inference.starting import Findings, check_start
+from bayesgeo.inference.structure import Structure
+
+BLOCK = 25  # Draws a chain for each call of compiled code.
+
+Block = dict[str, dict[str, np.ndarray]]  # ArviZ group -> name -> (chain, draw, ...)
+
+
+class Kernel(Protocol):
+    """What the driver asks of a kernel. The last three are pure functions of one chain."""
+
+    model: Callable[..., Any]
+    compiled: dict[Any, Any]
+
+    def moves(self, structure: Structure) -> list[Move]: ...
+    def start(self, program: Program, key: PRNGKeyArray, rank: Array) -> tuple[Any, Findings]: ...
+    def advance(self, program: Program, state: Any, adapting: Array, /) -> Any: ...
+    def record(self, program: Program, state: Any, /) -> tuple[Values, Values]: ...
+
+
+def usable_cores() -> int:
+    """How many groups of chains to run at once. One group fills an accelerator."""
+    if jax.default_backend() != "cpu":
+        return 1
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class _Compiled:
+    structure: Structure
+    start: Any
+    run: Any
+
+
+def _in_double_precision(function: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*args: Any) -> Any:
+        with jax.enable_x64():  # The setting belongs to a thread.
+            return function(*args)
+
+    return call
+
+
+def _compile(
+    kernel: Kernel, arguments: Arguments, program: Program, width: int, pool: Executor
+) -> _Compiled:
+    def with_data(data: list[Array]) -> Program:
+        args, kwargs = arguments.join(data)
+        return replace(program, args=args, kwargs=kwargs)
+
+    def start(data: list[Array], seed: Array, numbers: Array, ranks: Array) -> Any:
+        keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(seed), numbers)
+        states, findings = jax.vmap(lambda *a: kernel.start(with_data(data), *a))(keys, ranks)
+        return states, findings
+
+    def run(data: list[Array], states: Any, thinning: Array, adapting: Array) -> Any:
+        bound = with_data(data)
+
+        def draw(state: Any, _: None) -> Any:
+            state = jax.lax.fori_loop(
+                0, thinning, lambda _, state: kernel.advance(bound, state, adapting), state
+            )
+            posterior, statistics = kernel.record(bound, state)
+            return state, {"posterior": posterior, "sample_stats": statistics}
+
+        return jax.vmap(lambda state: jax.lax.scan(draw, state, length=BLOCK))(states)
+
+    # Tracing stays on this thread, as NumPyro's handlers are global; compiling need not.
+    options = {"xla_cpu_prefer_vector_width": 512} if jax.default_backend() == "cpu" else None
+    data = arguments.data
+    starting = jax.jit(start).lower(data, np.int64(0), np.arange(width), np.zeros(width))
+    compiled_start = pool.submit(_in_double_precision(starting.compile), options)
+    running = jax.jit(run).lower(data, starting.out_info[0], np.int64(1), np.True_)
+    compiled_run = running.compile(options)
+    return _Compiled(program.structure, compiled_start.result(), compiled_run)
+
+
+class Chains:
+    """``groups`` groups of ``width`` chains each, from dispersed starts."""
+
+    def __init__(
+        self, kernel: Kernel, arguments: Arguments, groups: int, width: int, seed: int, pool: Executor
+    ) -> None:
+        compiled = kernel.compiled.get((arguments.signature, width))
+        if compiled is None:
+            arguments, program = arguments.bind(kernel.model)
+            compiled = _compile(kernel, arguments, program, width, pool)
+            if arguments.signature is not None:
+                kernel.compiled[arguments.signature, width] = compiled
+        self.structure: Structure = compiled.structure
+        self.sweeps = 0
+        self._run, self._pool = _in_double_precision(compiled.run), pool
+        self._data = jax.device_put(arguments.data)
+        # Every group gets small and large counts, so that all have the same work to do.
+        numbers = np.arange(groups * width).reshape(width, groups).T
+        ranks = (numbers + 0.5) / numbers.size
+        started = [
+            compiled.start(self._data, np.int64(seed), *pair)
+            for pair in zip(numbers, ranks, strict=True)
+        ]
+        check_start(_join([findings for _, findings in started]))
+        self._states = [states for states, _ in started]
+
+    def gather(self, read: Callable[[Any], Any]) -> Any:
+        """Some part of the state of every chain."""
+        return _join([read(states) for states in self._states])
+
+    def run(self, thinning: int, *, adapting: bool) -> Block:
+        """``BLOCK`` more draws from every chain, ``thinning`` sweeps apart."""
+
+        def group(states: Any) -> Any:
+            states, block = self._run(self._data, states, np.int64(thinning), np.bool_(adapting))
+            return states, jax.device_get(block)
+
+        results = list(self._pool.map(group, self._states))
+        self._states = [states for states, _ in results]
+        self.sweeps += BLOCK * thinning
+        return _join([block for _, block in results])  # type: ignore[no-any-return]
+
+
+def _join(groups: list[Any]) -> Any:
+    return jax.tree.map(lambda *arrays: np.concatenate(arrays), *groups)

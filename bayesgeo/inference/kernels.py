@@ -1,0 +1,163 @@
+"""The reversible-jump and Metropolis-Hastings kernels, for `bg.sample` and for NumPyro's MCMC."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+from numpyro.infer.mcmc import MCMCKernel
+
+from bayesgeo.inference.moves.birth_death import BirthDeath
+from bayesgeo.inference.moves.move import Move
+from bayesgeo.inference.moves.random_walk import RandomWalk
+from bayesgeo.inference.position import Position
+from bayesgeo.inference.program import Program, Values, bind
+from bayesgeo.inference.starting import Findings, check_start, find_start
+from bayesgeo.inference.structure import Structure
+from bayesgeo.inference.sweep import Chain, begin, sweep
+from bayesgeo.parts.variable_plate import ModelError
+
+JUMPS_PER_SWEEP = 12
+# A site gets one step a sweep for each of its elements, within these limits.
+FEWEST_STEPS, MOST_STEPS_IN_PLATE, MOST_STEPS = 2, 12, 200
+
+
+class State(NamedTuple):
+    """The state under NumPyro's MCMC. ``potential_energy`` counts active slots only."""
+
+    z: Values
+    potential_energy: Float[Array, ""]
+    chain: Chain
+    num_warmup: Int[Array, ""]
+
+
+class _Sweeps(MCMCKernel):
+    """What the two kernels share: all but the decision to jump."""
+
+    sample_field = "z"
+    default_fields = ("z",)
+
+    def __init__(
+        self,
+        model: Callable[..., Any],
+        *,
+        moves: Sequence[Move] = (),
+        default_moves: bool = True,
+        derived: Callable[[Position, PRNGKeyArray], Mapping[str, Array]] | None = None,
+    ) -> None:
+        if not moves and not default_moves:
+            raise ValueError("With default_moves=False, give at least one move in moves=.")
+        self.model, self._moves, self._default_moves = model, tuple(moves), default_moves
+        self._derived = derived
+        self.compiled: dict[Any, Any] = {}
+        self._sample_fn: Any = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"compiled": {}, "_sample_fn": None}
+
+    def _jumps(self, structure: Structure) -> list[Move]:
+        raise NotImplementedError
+
+    def moves(self, structure: Structure) -> list[Move]:
+        """The moves of one sweep, in order."""
+        defaults = self._jumps(structure)
+        for name, site in structure.latent.items():
+            if name not in structure.plates:
+                most = MOST_STEPS_IN_PLATE if site.plates else MOST_STEPS
+                steps = min(max(math.prod(site.shape), FEWEST_STEPS), most)
+                defaults.append(RandomWalk(name, repeats=steps))
+        return [*(defaults if self._default_moves else ()), *self._moves]
+
+    # The driver's side: pure functions of one chain.
+
+    def start(self, program: Program, key: PRNGKeyArray, rank: Array) -> tuple[Chain, Findings]:
+        first, rest = jax.random.split(key)
+        values, findings = find_start(program, first, rank)
+        return begin(program, self.moves(program.structure), values, rest), findings
+
+    def advance(self, program: Program, chain: Chain, adapting: Array) -> Chain:
+        return sweep(program, self.moves(program.structure), chain, adapting)
+
+    def record(self, program: Program, chain: Chain) -> tuple[Values, Values]:
+        point = chain.point
+        draw = program.draw(point.values, point)
+        if self._derived:
+            key = jax.random.fold_in(chain.key, 2**31)
+            draw |= self._derived(Position(program, point, point.values), key)
+        posterior = point.log_prior + point.log_likelihood
+        return draw, {"lp": posterior, "log_likelihood": point.log_likelihood}
+
+    # NumPyro's side.
+
+    def init(
+        self,
+        rng_key: PRNGKeyArray,
+        num_warmup: int,
+        init_params: Values | None,
+        model_args: tuple[Any, ...],
+        model_kwargs: dict[str, Any],
+    ) -> State:
+        """``init_params`` holds starting values for some or all sites, as the model sees them."""
+        program = bind(self.model, model_args, model_kwargs)
+
+        def one(key: PRNGKeyArray, given: Values) -> tuple[State, Findings]:
+            chain, findings = self.start(program, key, jnp.array(-1.0))
+            if given:
+                values = program.filled(chain.point.values | given)
+                chain = begin(program, self.moves(program.structure), values, chain.key)
+            return _state(chain, jnp.asarray(num_warmup)), findings
+
+        if not jax.dtypes.issubdtype(rng_key.dtype, jax.dtypes.prng_key):
+            rng_key = jax.random.wrap_key_data(rng_key)
+        state, findings = jax.jit(jax.vmap(one) if rng_key.ndim else one)(rng_key, init_params or {})
+        if not isinstance(state.potential_energy, jax.core.Tracer):
+            check_start(findings)
+        self._sample_fn = self._sample_one
+        return state  # type: ignore[no-any-return]
+
+    def _sample_one(self, program: Program, state: State) -> State:
+        chain = self.advance(program, state.chain, state.chain.sweeps < state.num_warmup)
+        return _state(chain, state.num_warmup)
+
+    def sample(
+        self, state: State, model_args: tuple[Any, ...], model_kwargs: dict[str, Any]
+    ) -> State:
+        one = partial(self._sample_one, bind(self.model, model_args, model_kwargs))
+        return (jax.vmap(one) if state.potential_energy.ndim else one)(state)
+
+    def postprocess_fn(
+        self, model_args: tuple[Any, ...], model_kwargs: dict[str, Any]
+    ) -> Callable[[Values], Values]:
+        return bind(self.model, model_args, model_kwargs).draw
+
+
+def _state(chain: Chain, num_warmup: Array) -> State:
+    point = chain.point
+    return State(point.values, -point.log_prior - point.log_likelihood, chain, num_warmup)
+
+
+class ReversibleJump(_Sweeps):
+    """Reversible-jump MCMC (Green 1995) for a model with variable plates.
+
+    A sweep tries births and deaths in each plate and a random walk on each site, then ``moves``.
+    With ``default_moves=False`` it tries ``moves`` alone. Under ``bg.sample``,
+    ``derived(position, key)`` returns further quantities to store, and to check for convergence.
+    """
+
+    def _jumps(self, structure: Structure) -> list[Move]:
+        return [BirthDeath(plate, repeats=JUMPS_PER_SWEEP) for plate in structure.counts]
+
+
+class Metropolis(_Sweeps):
+    """Metropolis-Hastings in a fixed dimension. It takes the arguments of ``ReversibleJump``."""
+
+    def _jumps(self, structure: Structure) -> list[Move]:
+        if structure.counts:
+            raise ModelError(
+                f"Metropolis cannot change the size of variable plate {structure.counts[0]!r}. "
+                "Use bg.ReversibleJump, or fix the count with numpyro.handlers.condition."
+            )
+        return []

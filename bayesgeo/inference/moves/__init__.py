@@ -1,0 +1,1 @@
+"""The move interface, and the moves that suit any model."""

@@ -1,0 +1,145 @@
+"""What a move sees of a chain, and how it writes its proposal."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from jaxtyping import Array, Bool, Float, Int
+
+from bayesgeo.inference.program import Edits, Point, Program, Values, select
+from bayesgeo.inference.structure import Trace, site_log_density
+from bayesgeo.parts.variable_plate import COUNTS, ModelError, with_event_axes
+
+Slot = Int[Array, ""]
+
+
+@dataclass(frozen=True, eq=False)
+class Position:
+    """The values of a model's unknowns. Each edit returns a new position.
+
+    A position remembers what was edited, so that the kernel evaluates no more than it must.
+    A *part* is a dictionary of one slot's values, by site.
+    """
+
+    program: Program
+    current: Point
+    values: Values
+    edits: Edits = field(default_factory=Edits)
+
+    def __getitem__(self, site: str) -> Array:
+        """The value of an unknown, or of a count that is conditioned on."""
+        if site not in self.values and site in self.program.structure.plates:
+            return jnp.asarray(self._trace[site]["value"])
+        return self.values[site]
+
+    @cached_property
+    def _trace(self) -> Trace:
+        return self.program.trace(self.values)
+
+    def active(self, plate: str) -> Bool[Array, "slot ..."]:
+        """The mask that the variable plate yields."""
+        return self._trace[plate]["infer"][COUNTS].active  # type: ignore[no-any-return]
+
+    def prior(self, site: str) -> dist.Distribution:
+        """A site's prior, given the other unknowns."""
+        return self._trace[site]["fn"]  # type: ignore[no-any-return]
+
+    def log_prior(self, site: str) -> Float[Array, "..."]:
+        """A site's log prior by batch element, which is 0 in unused slots."""
+        return site_log_density(self._trace[site])
+
+    def terms(self, name: str) -> Float[Array, "slot ..."]:
+        """The terms of a ``slot_sum`` before any edit. Those of unused slots mean nothing."""
+        if name in self.current.sums:
+            return self.current.sums[name].rows
+        term, _, *arguments = self.program.trace(self.current.values)[name]["args"]
+        return jax.vmap(term)(*arguments)  # type: ignore[no-any-return]
+
+    def total(self, name: str) -> Float[Array, "..."]:
+        """The value of a ``slot_sum`` before any edit."""
+        return self.program.trace(self.current.values, self.current)[name]["value"]  # type: ignore[no-any-return]
+
+    def part(self, plate: str, slot: Slot) -> Values:
+        """The values in one slot."""
+        return {
+            site: jax.lax.dynamic_index_in_dim(
+                self.values[site], slot, self._axis(plate, site), False, allow_negative_indices=False
+            )
+            for site in self.program.structure.plates[plate].sites
+        }
+
+    def set(self, values: Mapping[str, Any]) -> Self:
+        """Replace whole sites."""
+        return self._edited(values, sites=self.edits.sites.union(values))
+
+    def replace(self, plate: str, slot: Slot, part: Mapping[str, Any]) -> Self:
+        """Write some or all of the values in one slot."""
+        here = np.arange(self.program.structure.plates[plate].size) == slot
+        written = {}
+        for site, value in part.items():
+            old, axis = self.values[site], self._axis(plate, site)
+            new = jnp.expand_dims(value, axis) if jnp.ndim(value) else value
+            written[site] = jnp.where(with_event_axes(here, old.ndim - axis - 1), new, old)
+        slots = {**self.edits.slots, plate: (*self.edits.slots.get(plate, ()), slot)}
+        return self._edited(written, slot_sites=self.edits.slot_sites.union(part), slots=slots)
+
+    def append(self, plate: str, part: Mapping[str, Any]) -> Self:
+        """Add a part to a plate whose slots are exchangeable.
+
+        It stands for insertion at one of the k + 1 places, chosen uniformly: count
+        1 / (k + 1) in the probability of the proposal.
+        """
+        if missing := [s for s in self.program.structure.plates[plate].sites if s not in part]:
+            raise ModelError(f"A new part of plate {plate!r} needs a value for {missing}.")
+        return self.replace(plate, self[plate], part)._recounted(plate, 1)
+
+    def remove(self, plate: str, slot: Slot) -> Self:
+        """Take a part from a plate whose slots are exchangeable. The last part fills the gap."""
+        return self.replace(plate, slot, self.part(plate, self[plate] - 1))._recounted(plate, -1)
+
+    def where(self, condition: Bool[Array, ""], otherwise: Self) -> Self:
+        """This position if ``condition`` holds, and the other if not."""
+        mine, theirs, slots = self.edits, otherwise.edits, {}
+        for plate in sorted({*mine.slots, *theirs.slots}):
+            first, second = mine.slots.get(plate, ()), theirs.slots.get(plate, ())
+            # Evaluating an unchanged slot again is harmless, so pad with the other's slots.
+            first, second = first + second[len(first) :], second + first[len(second) :]
+            slots[plate] = select(condition, first, second)
+        edits = Edits(
+            mine.sites | theirs.sites,
+            mine.slot_sites | theirs.slot_sites,
+            slots,
+            max(mine.removals, theirs.removals),
+            mine.reordered | theirs.reordered,
+        )
+        return replace(self, values=select(condition, self.values, otherwise.values), edits=edits)
+
+    def _axis(self, plate: str, site: str) -> int:
+        structure = self.program.structure
+        if structure.latent[site].plates[:1] != (plate,) or structure.plates[plate].dim != -1:
+            raise ModelError(
+                f"Single slots can be read and written only in an outermost plate, and {plate!r} "
+                f"is not the outermost plate of {site!r}. Use `set` to write the whole site."
+            )
+        return len(structure.latent[site].shape) - structure.latent[site].event_dim - 1
+
+    def _recounted(self, plate: str, change: int) -> Self:
+        return self._edited(
+            {plate: self.values[plate] + change},
+            slot_sites=self.edits.slot_sites | {plate},
+            removals=self.edits.removals + (change < 0),
+            reordered=self.edits.reordered | {plate},
+        )
+
+    def _edited(self, values: Mapping[str, Any], **edits: Any) -> Self:
+        latent = self.program.structure.latent
+        cast = {
+            site: jnp.broadcast_to(jnp.asarray(value, latent[site].dtype), latent[site].shape)
+            for site, value in values.items()
+        }
+        return replace(self, values=self.values | cast, edits=replace(self.edits, **edits))

@@ -1,0 +1,124 @@
+"""How long chains warm up and sample: until they have converged, or the budget ends."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import jax
+import numpy as np
+
+from bayesgeo.inference.chains import BLOCK, Block, Chains
+from bayesgeo.inference.progress import Progress
+from bayesgeo.posterior.diagnostics import R_HAT_LIMIT, monitored, passes, r_hat_and_ess
+
+WARMUP = 500
+LONGEST_WARMUP = 32 * WARMUP
+FIRST_CHECK = 10 * BLOCK
+LEAST_GROWTH, MOST_GROWTH = 1.2, 2.0
+# When the store is full, every second draw is dropped and the thinning doubles.
+LEAST_STORE, STORE_PER_ESS = 8000, 4
+
+
+@dataclass(frozen=True)
+class Budget:
+    """When to give up: a time on the monotonic clock, and a number of sweeps a chain."""
+
+    deadline: float
+    sweeps: float
+
+    def spent(self, chains: Chains) -> bool:
+        return chains.sweeps >= self.sweeps or time.monotonic() > self.deadline
+
+
+@dataclass
+class Sampled:
+    """The draws to keep, with R-hat and ESS for each monitored quantity."""
+
+    draws: Block
+    thinning: int
+    diagnostics: dict[str, tuple[float, float]] = field(default_factory=dict)
+    converged: bool = False
+
+
+def _concatenate(blocks: list[Block]) -> Block:
+    return jax.tree.map(lambda *arrays: np.concatenate(arrays, axis=1), *blocks)  # type: ignore[no-any-return]
+
+
+def _take(draws: Block, kept: slice) -> Block:
+    return jax.tree.map(lambda array: array[:, kept], draws)  # type: ignore[no-any-return]
+
+
+def warm_up(chains: Chains, sweeps: int | None, budget: Budget, progress: Progress) -> None:
+    """Adapt for ``sweeps``; if None, keep doubling that while the likelihood still climbs."""
+    goal, history = WARMUP if sweeps is None else sweeps, []
+    while chains.sweeps < goal and not budget.spent(chains):
+        progress.show("Warming up", f"{chains.sweeps:,} sweeps", chains.sweeps / goal)
+        history.append(chains.run(1, adapting=True)["sample_stats"]["log_likelihood"])
+        if sweeps is None and chains.sweeps >= goal and goal < LONGEST_WARMUP:
+            _, before, _, last = np.array_split(np.concatenate(history, axis=1), 4, axis=1)
+            if np.any(last.mean(1) - before.mean(1) > 3 * np.median(last.std(1))):
+                goal *= 2
+
+
+def _judge(chains: Chains, sampled: Sampled, ess: float, *, thorough: bool) -> Sampled:
+    """Fill in the diagnostics. Unless ``thorough``, stop at the first quantity that fails."""
+    structure, draws = chains.structure, sampled.draws
+    sites = {**structure.latent, **structure.deterministic}
+    quantities = {name: draws["posterior"][name] for name in structure.counts}
+    quantities["log_likelihood"] = draws["sample_stats"]["log_likelihood"]
+    in_plates = [name for name, site in sites.items() if site.plates]
+    sampled.converged = True
+    for name, series in monitored(quantities | draws["posterior"], in_plates).items():
+        sampled.diagnostics[name] = r_hat_and_ess(series)
+        sampled.converged &= bool(passes(*sampled.diagnostics[name], ess))
+        if not (sampled.converged or thorough):
+            break
+    return sampled
+
+
+def _shortfall(diagnostics: Mapping[str, tuple[float, float]], ess: float) -> float:
+    """How many times longer the run needs to be: R-hat - 1 and 1 / ESS both fall as 1 / length."""
+    r_hats, sizes = np.transpose(list(diagnostics.values()))
+    ratio = max(ess / sizes.min(), (r_hats.max() - 1) / (R_HAT_LIMIT - 1))
+    return float(np.nan_to_num(ratio, nan=np.inf, posinf=np.inf))
+
+
+def describe(diagnostics: Mapping[str, tuple[float, float]]) -> str:
+    r_hats, sizes = np.transpose(list(diagnostics.values()))
+    return f"R-hat {r_hats.max():.4f}, ESS {sizes.min():,.0f}"
+
+
+def sample_until_converged(
+    chains: Chains,
+    ess: float,
+    budget: Budget,
+    progress: Progress,
+    stop: Callable[[Mapping[str, np.ndarray]], bool] | None,
+) -> Sampled:
+    """Sample in growing stages, whose lengths depend on the draws alone and not on the clock."""
+    blocks, thinning, goal = [chains.run(1, adapting=False)], 1, FIRST_CHECK
+    count, length = blocks[0]["sample_stats"]["lp"].shape
+    store = max(max(LEAST_STORE, STORE_PER_ESS * ess) / count, 2 * FIRST_CHECK)
+    detail, needed = "", 4.0 * goal
+    while True:
+        while length * thinning < goal and not budget.spent(chains):
+            if length >= store:
+                blocks = [_take(_concatenate(blocks), slice((length + 1) % 2, None, 2))]
+                length, thinning = (length + 1) // 2, 2 * thinning
+            progress.show("Sampling", detail, length * thinning / max(needed, goal))
+            blocks.append(chains.run(thinning, adapting=False))
+            length += BLOCK
+        blocks = [draws := _concatenate(blocks)]
+        last = budget.spent(chains) or bool(stop and stop(draws["posterior"]))
+        whole = _judge(chains, Sampled(draws, thinning), ess, thorough=last)
+        if whole.converged:
+            return whole
+        # One chain that was slow to find the posterior should not hold the run back for ever.
+        late = Sampled(_take(draws, slice(length // 2, None)), thinning)
+        if _judge(chains, late, ess, thorough=False).converged:
+            return late
+        if last:
+            return whole
+        detail, shortfall = describe(whole.diagnostics), _shortfall(whole.diagnostics, ess)
+        needed = length * thinning * min(shortfall, 100)
+        goal = int(length * thinning * np.clip(shortfall**0.7, LEAST_GROWTH, MOST_GROWTH))

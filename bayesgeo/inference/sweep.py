@@ -1,0 +1,104 @@
+"""The transition of one chain: every move in turn, as pure functions of the state."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from bayesgeo.inference.moves.move import Move, Outcome, accept
+from bayesgeo.inference.position import Position
+from bayesgeo.inference.program import Point, Program, Values
+from bayesgeo.parts.variable_plate import with_event_axes
+
+
+class Chain(NamedTuple):
+    """A chain's state. ``tally`` counts each move's proposals, acceptances and NaN densities."""
+
+    point: Point
+    memories: tuple[Any, ...]
+    tally: Float[Array, "move 3"]
+    sweeps: Int[Array, ""]
+    key: PRNGKeyArray
+
+
+def begin(program: Program, moves: Sequence[Move], values: Values, key: PRNGKeyArray) -> Chain:
+    point = program.point(values)
+    memories = tuple(move.start(Position(program, point, values)) for move in moves)
+    return Chain(point, memories, jnp.zeros((len(moves), 3)), jnp.zeros((), int), key)
+
+
+def _repeat(
+    program: Program, move: Move, point: Point, memory: Any, key: PRNGKeyArray, rate: Array
+) -> tuple[Point, Any, Array, set[str]]:
+    """Try one move ``repeats`` times. Also returns the plates that it appended to."""
+    reordered: set[str] = set()
+
+    def step(carry: Any, numbers: Any) -> tuple[Any, None]:
+        (point, memory, accepted_count, nan_count), (noise, uniform) = carry, numbers
+        proposal = move.propose(Position(program, point, point.values), noise, memory)
+        position = proposal.position
+        reordered.update(position.edits.reordered)
+        new = program.evaluate(position.values, point, position.edits)
+        possible = jnp.isfinite(new.log_prior) & (proposal.log_ratio > -jnp.inf)
+        change = new.log_prior + new.log_likelihood - point.log_prior - point.log_likelihood
+        log_odds = jnp.where(
+            possible & jnp.isfinite(new.log_likelihood), change + proposal.log_ratio, -jnp.inf
+        )
+        accepted = accept(log_odds, uniform[0])
+        outcome = Outcome(accepted, jnp.exp(jnp.minimum(log_odds, 0)), rate, uniform[1])
+        failed = possible & jnp.isnan(new.log_likelihood)
+        memory = move.update(memory, proposal, outcome)
+        return (new.settle(accepted), memory, accepted_count + accepted, nan_count + failed), None
+
+    keys = jax.random.split(key, move.repeats + 1)
+    noise = jax.vmap(lambda key: move.draw(key, program))(keys[1:])
+    numbers = noise, jax.random.uniform(keys[0], (move.repeats, 2))
+    start = point, memory, jnp.zeros(()), jnp.zeros(())
+    (point, memory, *counts), _ = jax.lax.scan(step, start, numbers)
+    return point, memory, jnp.array([move.repeats, *counts]), reordered
+
+
+def _shuffle(program: Program, point: Point, plate: str, key: PRNGKeyArray) -> Point:
+    """Put the active slots in random order."""
+    structure = program.structure
+    size = structure.plates[plate].size
+    lots = jnp.where(jnp.arange(size) < point.values[plate], jax.random.uniform(key, (size,)), 2)
+    order, values, sums = jnp.argsort(lots), dict(point.values), dict(point.sums)
+    for site in structure.plates[plate].sites:
+        values[site] = values[site].take(order, axis=-1 - structure.latent[site].event_dim)
+    for name, terms in sums.items():
+        if structure.sums[name].plate == plate:
+            sums[name] = terms._replace(rows=terms.rows[order])
+    return point._replace(values=values, sums=sums)
+
+
+def _refresh(program: Program, point: Point) -> Point:
+    """Sum the cached terms afresh, so that rounding errors in their totals cannot build up."""
+    if not point.sums:
+        return point
+    position, sums = Position(program, point, point.values), {}
+    for name, terms in point.sums.items():
+        active = position.active(program.structure.sums[name].plate)
+        total = jnp.where(with_event_axes(active, terms.total.ndim), terms.rows, 0).sum(0)
+        sums[name] = terms._replace(total=total)
+    return program.point(point.values, point._replace(sums=sums))
+
+
+def sweep(program: Program, moves: Sequence[Move], chain: Chain, adapting: Array) -> Chain:
+    """Try every move. Step sizes adapt by Robbins and Monro's rule while ``adapting``."""
+    keys = jax.random.split(chain.key, len(moves) + 2)
+    rate = jnp.where(adapting, (1 + chain.sweeps / 10) ** -0.6, 0)
+    point, memories, tallies = chain.point, [], []
+    for index, (move, memory) in enumerate(zip(moves, chain.memories, strict=True)):
+        point, memory, tally, reordered = _repeat(program, move, point, memory, keys[index], rate)
+        memories.append(memory)
+        tallies.append(tally)
+        # `append` puts newborns last, which a move that tells slots apart would notice.
+        if not all(move.ignores_order for move in moves):
+            for number, plate in enumerate(sorted(reordered)):
+                key = jax.random.fold_in(jax.random.fold_in(keys[-2], index), number)
+                point = _shuffle(program, point, plate, key)
+    tally = jnp.where(adapting, 0, chain.tally + jnp.stack(tallies))
+    return Chain(_refresh(program, point), tuple(memories), tally, chain.sweeps + 1, keys[-1])

@@ -1,0 +1,1 @@
+"""Study files, running them, and their reports."""
