@@ -17,4 +17,6 @@ from .parts.variable_plate import ModelError as ModelError
 from .parts.variable_plate import variable_plate as variable_plate
 from .parts.voronoi import voronoi as voronoi
 from .posterior.diagnostics import count_probabilities as count_probabilities
+from .posterior.plots import plot_count as plot_count
+from .posterior.plots import plot_trace as plot_trace
 from .tables.table import InputError as InputError

@@ -63,7 +63,9 @@ def _compile(
         return replace(program, args=args, kwargs=kwargs)
 
     def start(data: list[Array], seed: Array, numbers: Array, ranks: Array) -> Any:
-        keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(seed), numbers)
+        # On a CPU the default generator is a loop, which is slow to compile wherever it is used.
+        key = jax.random.key(seed, impl="philox4x32")
+        keys = jax.vmap(jax.random.fold_in, (None, 0))(key, numbers)
         states, findings = jax.vmap(lambda *a: kernel.start(with_data(data), *a))(keys, ranks)
         return states, findings
 
@@ -93,7 +95,13 @@ class Chains:
     """``groups`` groups of ``width`` chains each, from dispersed starts."""
 
     def __init__(
-        self, kernel: Kernel, arguments: Arguments, groups: int, width: int, seed: int, pool: Executor
+        self,
+        kernel: Kernel,
+        arguments: Arguments,
+        groups: int,
+        width: int,
+        seed: int,
+        pool: Executor,
     ) -> None:
         compiled = kernel.compiled.get((arguments.signature, width))
         if compiled is None:

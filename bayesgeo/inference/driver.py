@@ -20,7 +20,7 @@ from bayesgeo.inference.progress import Progress
 from bayesgeo.inference.results import assemble
 from bayesgeo.inference.schedule import WARMUP, Budget, describe, sample_until_converged, warm_up
 
-CHAINS = 8
+CHAINS, MINUTES = 8, 15
 
 
 class ConvergenceWarning(UserWarning):
@@ -51,7 +51,7 @@ def sample(
     ess: float = 400,
     num_chains: int = CHAINS,
     num_warmup: int | None = None,
-    max_minutes: float = 15,
+    max_minutes: float = MINUTES,
     max_sweeps: int | None = None,
     cores: int | None = None,
     progress_bar: bool = True,
@@ -116,12 +116,15 @@ def sample(
     result = assemble(kernel, chains, sampled, arguments, settings)
     if not sampled.converged:
         warnings.warn(
-            f"The chains have not converged after {chains.sweeps:,} sweeps ({verdict}); see "
-            'result["diagnostics"]. Allow more with max_minutes= or max_sweeps=.',
+            f"Not converged after {chains.sweeps:,} sweeps ({verdict}): do not rely on these "
+            "draws. Allow more with max_minutes or max_sweeps.",
             ConvergenceWarning,
             stacklevel=2,
         )
-    if "diverging" in (statistics := sampled.draws["sample_stats"]) and statistics["diverging"].any():
+    if (
+        "diverging" in (statistics := sampled.draws["sample_stats"])
+        and statistics["diverging"].any()
+    ):
         warnings.warn(
             f"{statistics['diverging'].sum()} draws of NUTS diverged, so the result may be biased. "
             "Reparameterise, or pass NUTS(model, target_accept_prob=0.95).",

@@ -112,7 +112,9 @@ class _Sweeps(MCMCKernel):
 
         if not jax.dtypes.issubdtype(rng_key.dtype, jax.dtypes.prng_key):
             rng_key = jax.random.wrap_key_data(rng_key)
-        state, findings = jax.jit(jax.vmap(one) if rng_key.ndim else one)(rng_key, init_params or {})
+        state, findings = jax.jit(jax.vmap(one) if rng_key.ndim else one)(
+            rng_key, init_params or {}
+        )
         if not isinstance(state.potential_energy, jax.core.Tracer):
             check_start(findings)
         self._sample_fn = self._sample_one

@@ -68,7 +68,11 @@ class Position:
         """The values in one slot."""
         return {
             site: jax.lax.dynamic_index_in_dim(
-                self.values[site], slot, self._axis(plate, site), False, allow_negative_indices=False
+                self.values[site],
+                slot,
+                self._axis(plate, site),
+                False,
+                allow_negative_indices=False,
             )
             for site in self.program.structure.plates[plate].sites
         }

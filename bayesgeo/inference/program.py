@@ -63,9 +63,13 @@ def _largest(axis_size: int, batched: Any, count: Array) -> tuple[Array, bool]:
     return largest_among_chains(count.max(0)), False
 
 
-def _all_terms(term: Callable[..., Array], count: Array, arguments: list[Array]) -> Terms:
+def _all_terms(
+    term: Callable[..., Array], count: Array, arguments: list[Array], spare: Terms | None = None
+) -> Terms:
+    """Evaluate the active slots' terms, over those of ``spare`` if it is no longer needed."""
+
     def row(slot: Any) -> Array:
-        return term(*(argument[slot] for argument in arguments))
+        return term(*(_row(argument, slot) for argument in arguments))
 
     def add(slot: Array, terms: Terms) -> Terms:
         new = jnp.where(slot < count, row(slot), 0)
@@ -73,15 +77,19 @@ def _all_terms(term: Callable[..., Array], count: Array, arguments: list[Array])
         return Terms(rows, terms.total + new)
 
     shape = jax.eval_shape(row, 0).shape
-    empty = Terms(jnp.zeros((len(arguments[0]), *shape)), jnp.zeros(shape))
+    rows = spare.rows if spare else jnp.zeros((len(arguments[0]), *shape))
+    empty = Terms(rows, jnp.zeros(shape))
     return jax.lax.fori_loop(0, largest_among_chains(count), add, empty)  # type: ignore[no-any-return]
 
 
 class _Cache(Messenger):
     """Answers slot sums, evaluating only the terms that ``edits`` outdate."""
 
-    def __init__(self, structure: Structure, current: Point | None, edits: Edits) -> None:
-        self.structure, self.current, self.edits = structure, current, edits
+    def __init__(
+        self, structure: Structure, current: Point | None, edits: Edits, certain: bool = False
+    ) -> None:
+        self.structure, self.current, self.edits, self.certain = structure, current, edits, certain
+        self.afresh: set[str] = set()
         self.counts: dict[str, Array] = {}
         # For each sum: whether the proposal was accepted -> the terms to keep.
         self.keep: dict[str, Callable[[Array], Terms]] = {}
@@ -105,7 +113,8 @@ class _Cache(Messenger):
         if edits.sites & {layout.plate, *layout.own} or layout.shared & (
             edits.sites | edits.slot_sites
         ):
-            new = _all_terms(term, count, arguments)
+            new = _all_terms(term, count, arguments, old if self.certain else None)
+            self.afresh.add(name)
             msg["value"], self.keep[name] = new.total, lambda accepted: select(accepted, new, old)
             return
 
@@ -138,8 +147,10 @@ def _row(array: Array, slot: Array) -> Array:
     return jax.lax.dynamic_index_in_dim(array, slot, keepdims=False, allow_negative_indices=False)
 
 
-def select[Tree](condition: Array, chosen: Tree, otherwise: Tree) -> Tree:
+def select[Tree](condition: Any, chosen: Tree, otherwise: Tree) -> Tree:
     """``jnp.where`` over matching trees of arrays."""
+    if condition is True:
+        return chosen
     return jax.tree.map(  # type: ignore[no-any-return]
         lambda a, b: a if a is b else jnp.where(condition, a, b), chosen, otherwise
     )
@@ -150,7 +161,8 @@ class Evaluation(NamedTuple):
 
     log_prior: Float[Array, ""]
     log_likelihood: Float[Array, ""]
-    settle: Callable[[Array], Point]
+    settle: Callable[[Any], Point]
+    summed_afresh: set[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,9 +192,12 @@ class Program:
         sums = {name: keep(jnp.array(True)) for name, keep in cache.keep.items()}
         return Point(values, _log_prior(trace), log_likelihood(trace), sums)
 
-    def evaluate(self, values: Values, current: Point, edits: Edits) -> Evaluation:
-        """Evaluate a proposal, reusing whatever of ``current`` its ``edits`` leave valid."""
-        cache = _Cache(self.structure, current, edits)
+    def evaluate(self, values: Values, current: Point, edits: Edits, certain: bool) -> Evaluation:
+        """Evaluate a proposal, reusing whatever of ``current`` its ``edits`` leave valid.
+
+        If acceptance is ``certain``, cached terms are overwritten in place.
+        """
+        cache = _Cache(self.structure, current, edits, certain)
         trace = self.run(lambda site: values[site["name"]], cache)
         affected = self.structure.likelihood_sites & (edits.sites | edits.slot_sites)
         prior = _log_prior(trace)
@@ -192,7 +207,7 @@ class Program:
             kept = select(accepted, (values, prior, likelihood), tuple(current[:3]))
             return Point(*kept, {name: keep(accepted) for name, keep in cache.keep.items()})  # type: ignore[call-arg]
 
-        return Evaluation(prior, likelihood, settle)
+        return Evaluation(prior, likelihood, settle, cache.afresh if certain else set())
 
     def draw(self, values: Values, current: Point | None = None) -> Values:
         """The unknowns and deterministic sites as they are stored: NaN in unused slots."""

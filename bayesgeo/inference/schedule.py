@@ -85,7 +85,8 @@ def _shortfall(diagnostics: Mapping[str, tuple[float, float]], ess: float) -> fl
 
 def describe(diagnostics: Mapping[str, tuple[float, float]]) -> str:
     r_hats, sizes = np.transpose(list(diagnostics.values()))
-    return f"R-hat {r_hats.max():.4f}, ESS {sizes.min():,.0f}"
+    # Rounded down, so that a value under the limit never reads as the limit.
+    return f"R-hat {np.floor(r_hats.max() * 1e4) / 1e4:.4f}, ESS {sizes.min():,.0f}"
 
 
 def sample_until_converged(

@@ -31,16 +31,25 @@ def begin(program: Program, moves: Sequence[Move], values: Values, key: PRNGKeyA
 
 def _repeat(
     program: Program, move: Move, point: Point, memory: Any, key: PRNGKeyArray, rate: Array
-) -> tuple[Point, Any, Array, set[str]]:
-    """Try one move ``repeats`` times. Also returns the plates that it appended to."""
+) -> tuple[Point, Any, Array, set[str], set[str]]:
+    """Try one move ``repeats`` times.
+
+    Also returns the plates that it appended to, and the sums that it is sure to compute afresh.
+    """
     reordered: set[str] = set()
+    afresh: set[str] = set()
 
     def step(carry: Any, numbers: Any) -> tuple[Any, None]:
         (point, memory, accepted_count, nan_count), (noise, uniform) = carry, numbers
         proposal = move.propose(Position(program, point, point.values), noise, memory)
         position = proposal.position
         reordered.update(position.edits.reordered)
-        new = program.evaluate(position.values, point, position.edits)
+        new = program.evaluate(position.values, point, position.edits, proposal.log_ratio is None)
+        afresh.update(new.summed_afresh)
+        if proposal.log_ratio is None:
+            outcome = Outcome(jnp.array(True), jnp.ones(()), rate, uniform[1])
+            memory, failed = move.update(memory, proposal, outcome), jnp.isnan(new.log_likelihood)
+            return (new.settle(True), memory, accepted_count + 1, nan_count + failed), None
         possible = jnp.isfinite(new.log_prior) & (proposal.log_ratio > -jnp.inf)
         change = new.log_prior + new.log_likelihood - point.log_prior - point.log_likelihood
         log_odds = jnp.where(
@@ -57,7 +66,7 @@ def _repeat(
     numbers = noise, jax.random.uniform(keys[0], (move.repeats, 2))
     start = point, memory, jnp.zeros(()), jnp.zeros(())
     (point, memory, *counts), _ = jax.lax.scan(step, start, numbers)
-    return point, memory, jnp.array([move.repeats, *counts]), reordered
+    return point, memory, jnp.array([move.repeats, *counts]), reordered, afresh
 
 
 def _shuffle(program: Program, point: Point, plate: str, key: PRNGKeyArray) -> Point:
@@ -74,12 +83,13 @@ def _shuffle(program: Program, point: Point, plate: str, key: PRNGKeyArray) -> P
     return point._replace(values=values, sums=sums)
 
 
-def _refresh(program: Program, point: Point) -> Point:
-    """Sum the cached terms afresh, so that rounding errors in their totals cannot build up."""
-    if not point.sums:
+def _refresh(program: Program, point: Point, names: set[str]) -> Point:
+    """Sum cached terms afresh, so that rounding errors in their totals cannot build up."""
+    if not names:
         return point
-    position, sums = Position(program, point, point.values), {}
-    for name, terms in point.sums.items():
+    position, sums = Position(program, point, point.values), dict(point.sums)
+    for name in sorted(names):
+        terms = sums[name]
         active = position.active(program.structure.sums[name].plate)
         total = jnp.where(with_event_axes(active, terms.total.ndim), terms.rows, 0).sum(0)
         sums[name] = terms._replace(total=total)
@@ -90,15 +100,19 @@ def sweep(program: Program, moves: Sequence[Move], chain: Chain, adapting: Array
     """Try every move. Step sizes adapt by Robbins and Monro's rule while ``adapting``."""
     keys = jax.random.split(chain.key, len(moves) + 2)
     rate = jnp.where(adapting, (1 + chain.sweeps / 10) ** -0.6, 0)
-    point, memories, tallies = chain.point, [], []
+    point, memories, tallies, stale = chain.point, [], [], set(chain.point.sums)
     for index, (move, memory) in enumerate(zip(moves, chain.memories, strict=True)):
-        point, memory, tally, reordered = _repeat(program, move, point, memory, keys[index], rate)
+        point, memory, tally, reordered, afresh = _repeat(
+            program, move, point, memory, keys[index], rate
+        )
+        stale -= afresh
         memories.append(memory)
         tallies.append(tally)
         # `append` puts newborns last, which a move that tells slots apart would notice.
-        if not all(move.ignores_order for move in moves):
+        if not all(move.ignores_order(program) for move in moves):
             for number, plate in enumerate(sorted(reordered)):
                 key = jax.random.fold_in(jax.random.fold_in(keys[-2], index), number)
                 point = _shuffle(program, point, plate, key)
     tally = jnp.where(adapting, 0, chain.tally + jnp.stack(tallies))
-    return Chain(_refresh(program, point), tuple(memories), tally, chain.sweeps + 1, keys[-1])
+    point = _refresh(program, point, stale)
+    return Chain(point, tuple(memories), tally, chain.sweeps + 1, keys[-1])

@@ -10,6 +10,7 @@ from arviz_stats.base import array_stats
 from jaxtyping import Float
 
 R_HAT_LIMIT = 1.01
+INTERVAL = (0.025, 0.975)
 # Of a larger array, this many evenly spaced elements are checked.
 MOST_ELEMENTS = 32
 

@@ -40,6 +40,6 @@ def active_element(
 
 def weighted_index(weights: Float[Array, " slot"], uniform: Float[Array, ""]) -> Int[Array, ""]:
     """An index with probability in proportion to its weight."""
-    # For a plate's few slots, a product with a triangle is much faster than `cumsum`.
-    cumulative = jnp.matmul(weights, np.tri(len(weights)).T, precision="highest")
+    # For a plate's few slots, a masked sum is much faster than `cumsum`.
+    cumulative = jnp.where(np.tri(len(weights), dtype=bool).T, weights[:, None], 0).sum(0)
     return (cumulative <= uniform * cumulative[-1]).sum()

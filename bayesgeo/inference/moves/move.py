@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from bayesgeo.inference.position import Position
-from bayesgeo.inference.program import Program
+from bayesgeo.inference.program import Program, select
 
 # Without this, a count that the data leave free would cycle in step with the sweeps.
 TURN_AT_RANDOM = 0.05
@@ -23,7 +23,7 @@ class Proposal(NamedTuple):
     """Where a move would go.
 
     ``log_ratio`` is log q(back) - log q(forth) + log |Jacobian|; the kernel adds the prior and
-    the likelihood. Give ``-inf`` for a move that cannot be made, and ``+inf`` for an update that
+    the likelihood. Give ``-inf`` for a move that cannot be made, and ``None`` for an update that
     already leaves the posterior unchanged, such as a Gibbs draw. ``note`` is for ``update``.
     """
 
@@ -59,8 +59,7 @@ class Move(ABC):
         """The move's label in tables of acceptance."""
         return type(self).__name__
 
-    @property
-    def ignores_order(self) -> bool:
+    def ignores_order(self, program: Program) -> bool:
         """Whether every slot is treated alike, which spares shuffling them after ``append``."""
         return False
 
@@ -103,8 +102,7 @@ class Jump(Move):
 
     def propose(self, position: Position, noise: Any, memory: Bool[Array, ""]) -> Proposal:
         up, down = self.up(position, noise), self.down(position, noise)
-        log_ratio = jnp.where(memory, up.log_ratio, down.log_ratio)
-        return Proposal(up.position.where(memory, down.position), log_ratio)
+        return Proposal(up.position.where(memory, down.position), *select(memory, up[1:], down[1:]))
 
     def update(self, memory: Array, proposal: Proposal, outcome: Outcome) -> Bool[Array, ""]:
         return (memory == outcome.accepted) ^ (outcome.uniform < TURN_AT_RANDOM)

@@ -40,6 +40,9 @@ class RandomWalk(Move):
     def name(self) -> str:
         return f"walk {self.site}"
 
+    def ignores_order(self, program: Program) -> bool:
+        return not program.structure.latent[self.site].plates
+
     def _free(self, position: Position) -> Array:
         if position.program.structure.latent[self.site].discrete:
             return position[self.site]

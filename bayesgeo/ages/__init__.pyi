@@ -1,0 +1,12 @@
+from .families import component_density as component_density
+from .fitting import fit as fit
+from .model import Grains as Grains
+from .model import Mixture as Mixture
+from .model import simulate as simulate
+from .plots import plot_density as plot_density
+from .plots import plot_memberships as plot_memberships
+from .predictive import density as density
+from .reading import Sample as Sample
+from .reading import read as read
+from .relabelling import Components as Components
+from .relabelling import components as components

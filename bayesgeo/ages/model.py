@@ -1,0 +1,170 @@
+"""The age mixture as a NumPyro program, after Jasra et al. (2006)."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, get_args
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jaxtyping import Array, Float, PRNGKeyArray
+from numpy.typing import ArrayLike
+
+from bayesgeo.ages.families import component_density, draw_true_ages
+from bayesgeo.ages.options import DEFAULT_BOUND, LARGEST_BOUND, PARAMETERS, Family, Priors
+from bayesgeo.parts.slot_sum import slot_sum
+from bayesgeo.parts.variable_plate import variable_plate
+
+# The ranges of the uniform priors on a component's form. The tail runs from 50 degrees of
+# freedom, which is all but normal, to 3, where the variance is still finite.
+FORMS = {"skew": (-1.0, 1.0), "tail": (1 / 50, 1 / 3)}
+
+# Richardson and Green's alpha and g.
+PRECISION_SHAPE, RATE_SHAPE = 2.0, 0.2
+
+
+class GammaPrecision(dist.Distribution):
+    """A standard deviation whose inverse square is Gamma(PRECISION_SHAPE, rate).
+
+    NumPyro's ``PowerTransform`` gives the same law, at several times the cost of a whole jump.
+    """
+
+    arg_constraints: ClassVar[dict[str, Any]] = {"rate": dist.constraints.positive}
+    support = dist.constraints.positive
+
+    def __init__(self, rate: Any) -> None:
+        self.rate = rate
+        super().__init__(batch_shape=jnp.shape(rate))
+
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
+        return jax.lax.rsqrt(dist.Gamma(PRECISION_SHAPE, self.rate).sample(key, sample_shape))
+
+    def log_prob(self, value: Any, intermediates: Any = None) -> Array:
+        scale = math.log(2 / math.gamma(PRECISION_SHAPE)) + PRECISION_SHAPE * jnp.log(self.rate)
+        return scale - (2 * PRECISION_SHAPE + 1) * jnp.log(value) - self.rate / value**2
+
+
+class Grains(NamedTuple):
+    """Ages with 1 sigma errors, and the range that scales the priors.
+
+    Grains not ``counted`` are padding, which lets samples of like size share compiled code.
+    """
+
+    age: Float[Array, " grain"]
+    error: Float[Array, " grain"]
+    counted: Float[Array, " grain"]
+    youngest: Float[Array, ""]
+    oldest: Float[Array, ""]
+
+    @classmethod
+    def of(cls, age: ArrayLike, error: ArrayLike) -> "Grains":
+        """Sorted by age. The range runs from the least age - error to the greatest age + error."""
+        age, error = np.broadcast_arrays(np.asarray(age, float), np.asarray(error, float))
+        order = np.lexsort((error, age))
+        age, error = age[order], error[order]
+        step = max(16, 2 ** (age.size.bit_length() - 3))
+        padding = (0, -age.size % step)
+        fields: Any = (
+            np.pad(age, padding, "wrap"),
+            np.pad(error, padding, "wrap"),
+            np.pad(np.ones(age.size), padding),
+            np.asarray((age - error).min()),
+            np.asarray((age + error).max()),
+        )
+        return cls(*fields)
+
+    @property
+    def span(self) -> Float[Array, ""]:
+        return self.oldest - self.youngest
+
+    @property
+    def middle(self) -> Float[Array, ""]:
+        return (self.youngest + self.oldest) / 2
+
+    @property
+    def rate_of_rate(self) -> Float[Array, ""]:
+        """Richardson and Green's h."""
+        return 10 / self.span**2
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """A mixture of 1 to ``max_components`` components, to be called on ``Grains``.
+
+    docs/ages.md states the priors. Each scales with the range of the ages, so that the answer
+    does not depend on their unit.
+    """
+
+    family: Family = "skew-t"
+    max_components: int = DEFAULT_BOUND
+    priors: Priors = "geological"
+
+    def __post_init__(self) -> None:
+        for name, choices in [("family", Family), ("priors", Priors)]:
+            if (chosen := getattr(self, name)) not in get_args(choices):
+                raise ValueError(f"{name} must be one of {get_args(choices)}; got {chosen!r}.")
+        if not 1 <= self.max_components <= LARGEST_BOUND:
+            raise ValueError(
+                f"max_components must be 1 to {LARGEST_BOUND}; got {self.max_components}."
+            )
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return PARAMETERS[self.family]
+
+    @property
+    def hyperparameters(self) -> tuple[str, ...]:
+        if "spread" not in self.parameters:
+            return ()
+        geological = self.priors == "geological"
+        return ("typical_spread", "spread_scatter") if geological else ("precision_rate",)
+
+    def _position_prior(self, grains: Grains) -> dist.Distribution:
+        if self.priors == "richardson-green":
+            return dist.Normal(grains.middle, grains.span)
+        low = grains.youngest - grains.span
+        low = jnp.where(grains.age.min() >= 0, jnp.maximum(low, 0), low)
+        return dist.Uniform(low, grains.oldest + grains.span)
+
+    def _spread_prior(self, grains: Grains) -> dist.Distribution:
+        if self.priors == "richardson-green":
+            rate = numpyro.sample("precision_rate", dist.Gamma(RATE_SHAPE, grains.rate_of_rate))
+            return GammaPrecision(rate)
+        typical = numpyro.sample("typical_spread", dist.LogNormal(jnp.log(grains.span / 20), 1.0))
+        scatter = numpyro.sample("spread_scatter", dist.LogNormal(math.log(1.0), 0.3))
+        return dist.LogNormal(jnp.log(typical), scatter)
+
+    def __call__(self, grains: Grains) -> None:
+        priors = {
+            "weight": dist.Exponential(1.0),
+            "position": self._position_prior(grains),
+            **{name: dist.Uniform(*bounds) for name, bounds in FORMS.items()},
+        }
+        if "spread" in self.parameters:
+            priors["spread"] = self._spread_prior(grains)
+        with variable_plate("k", dist.DiscreteUniform(1, self.max_components)) as active:
+            weight, *shape = (numpyro.sample(n, priors[n]) for n in ("weight", *self.parameters))
+
+        def term(weight: Array, *shape: Array) -> Array:
+            return weight * component_density(grains.age, grains.error, *shape)
+
+        total = slot_sum("density", term, active, weight, *shape)
+        density = total / jnp.where(active, weight, 0).sum()
+        numpyro.factor("grains", (grains.counted * log_density(density)).sum())
+
+
+def log_density(density: Float[Array, " grain"]) -> Float[Array, " grain"]:
+    """The logarithm, with a floor so that a start far from some grain is still finite."""
+    return jnp.log(jnp.maximum(density, jnp.finfo(density.dtype).tiny))
+
+
+def simulate(
+    key: PRNGKeyArray, error: Float[Array, " grain"], weight: Float[Array, " slot"], **shape: Array
+) -> Float[Array, " grain"]:
+    """Synthetic measured ages, one for each error. A NaN weight marks an unused slot."""
+    choice, true, noise = jax.random.split(key, 3)
+    chosen = jax.random.categorical(choice, jnp.log(jnp.nan_to_num(weight)), shape=error.shape)
+    ages = draw_true_ages(true, **{name: value[chosen] for name, value in shape.items()})
+    return ages + error * jax.random.normal(noise, error.shape)

@@ -1,0 +1,102 @@
+"""The mixture's density in each posterior draw, and its credible band."""
+
+import jax
+import numpy as np
+import pandas as pd
+import xarray as xr
+from jaxtyping import Float
+from numpy.typing import ArrayLike
+
+from bayesgeo.ages.families import component_density
+from bayesgeo.ages.options import PARAMETERS
+from bayesgeo.posterior.diagnostics import INTERVAL
+
+# Densities are evaluated in tiles of one shape, so that they are compiled once.
+TILE_COMPONENTS, TILE_AGES = 512, 128
+CURVE_DRAWS, CURVE_POINTS = 1000, 384
+
+Draws = dict[str, Float[np.ndarray, "draw slot"]]
+
+_tile = jax.jit(
+    jax.vmap(lambda age, error, shape: component_density(age, error, *shape), (None, None, 0))
+)
+
+
+def measurements(result: xr.DataTree) -> tuple[np.ndarray, np.ndarray]:
+    """The fitted ages and their 1 sigma errors."""
+    return result["observed_data"]["age"].to_numpy(), result["constant_data"]["error"].to_numpy()
+
+
+def select_draws(result: xr.DataTree, k: int | None, most: int) -> Draws:
+    """Weights and parameters in at most ``most`` evenly spaced draws, with ``k`` components."""
+    posterior = result["posterior"]
+    counts = posterior["k"].to_numpy().ravel()
+    chosen = np.arange(counts.size) if k is None else np.flatnonzero(counts == k)
+    if not chosen.size:
+        raise ValueError(f"No draw has k = {k}; they run from {counts.min()} to {counts.max()}.")
+    chosen = chosen[np.linspace(0, chosen.size - 1, min(chosen.size, most)).astype(int)]
+    return {
+        name: posterior[name].to_numpy().reshape(counts.size, -1)[chosen, : counts[chosen].max()]
+        for name in ("weight", *PARAMETERS[result.attrs["family"]])
+    }
+
+
+def weighted_densities(
+    draws: Draws, age: np.ndarray, error: np.ndarray
+) -> Float[np.ndarray, "draw slot age"]:
+    """Weight times density for every component, and 0 in unused slots."""
+    used = np.isfinite(draws["weight"])
+    weight, *shape = (values[used] for values in draws.values())
+
+    def tiles(values: np.ndarray, size: int) -> np.ndarray:
+        return np.pad(values, (0, -len(values) % size), "edge").reshape(-1, size)
+
+    by_age = list(zip(tiles(age, TILE_AGES), tiles(error, TILE_AGES), strict=True))
+    by_component = zip(*(tiles(values, TILE_COMPONENTS) for values in shape), strict=True)
+    with jax.enable_x64():
+        flat = np.block([[np.asarray(_tile(*at, part)) for at in by_age] for part in by_component])
+    terms = np.zeros((*used.shape, len(age)))
+    terms[used] = weight[:, None] * flat[: len(weight), : len(age)]
+    return terms
+
+
+def _grid(age: np.ndarray, error: np.ndarray) -> np.ndarray:
+    """Ages that cover the sample, closer together where there are grains."""
+    margin = 0.05 * np.ptp(age)
+    low, high = (age - 2 * error).min() - margin, (age + 2 * error).max() + margin
+    even = np.linspace(max(low, 0) if age.min() >= 0 else low, high, CURVE_POINTS // 2)
+    near = (age + error * np.linspace(-2, 2, 9)[:, None]).ravel().clip(even[0], high)
+    return np.union1d(even, np.quantile(near, np.linspace(0, 1, CURVE_POINTS // 2)))
+
+
+def _typical_error(at: np.ndarray, age: np.ndarray, error: np.ndarray) -> np.ndarray:
+    """The median error of the grains nearest in age."""
+    by_age = pd.Series(error, age).sort_index()
+    window = max(5, len(age) // 10)
+    return np.interp(at, by_age.index, by_age.rolling(window, center=True, min_periods=1).median())
+
+
+def density(
+    result: xr.DataTree,
+    k: int | None = None,
+    *,
+    at: ArrayLike | None = None,
+    measured: bool = False,
+) -> pd.DataFrame:
+    """The ``mean`` density of true ages, per unit of age, with a pointwise 95% credible band.
+
+    It averages over all k, unless one is given. If ``measured``, it is blurred by the error
+    typical of each age, as a histogram of the grains is.
+    """
+    if result.attrs["family"] == "zero-width" and not measured:
+        raise ValueError(
+            "The true ages of zero-width components have no density: use measured=True."
+        )
+    age, error = measurements(result)
+    at = _grid(age, error) if at is None else np.atleast_1d(np.asarray(at, float))
+    blur = _typical_error(at, age, error) if measured else np.zeros_like(at)
+    curves = weighted_densities(select_draws(result, k, CURVE_DRAWS), at, blur).sum(1)
+    low, high = np.quantile(curves, INTERVAL, axis=0)
+    return pd.DataFrame(
+        {"mean": curves.mean(0), "low": low, "high": high}, pd.Index(at, name="age")
+    )

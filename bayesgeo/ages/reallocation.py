@@ -1,0 +1,124 @@
+"""The mixture's within-model move: assign the grains, then update every component at once."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from bayesgeo.ages.families import component_density
+from bayesgeo.ages.model import FORMS, Grains, log_density
+from bayesgeo.inference.moves.move import Move, Proposal, accept
+from bayesgeo.inference.position import Position
+from bayesgeo.inference.program import Program, Values, largest_among_chains, select
+
+# A uniform step's half-width in posterior standard deviations, for one parameter.
+STEP = 2.6
+# How many member grains halve the posterior width of a component's form.
+GRAINS_TO_HALVE = {"skew": 30, "tail": 60}
+
+
+def allocate(position: Position, uniforms: Float[Array, " grain"]) -> Int[Array, " grain"]:
+    """Draw each grain's component, with probability in proportion to weight times density."""
+    terms, count = position.terms("density"), position["k"]
+
+    def cumulate(slot: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        total = carry[0] + jnp.where(slot < count, terms[slot], 0)
+        return total, carry[1] + (total < threshold)
+
+    threshold = uniforms * position.total("density")
+    start = jnp.zeros_like(threshold), jnp.zeros(threshold.shape, np.int32)
+    _, component = jax.lax.fori_loop(0, largest_among_chains(count), cumulate, start)
+    return jnp.minimum(component, count.astype(np.int32) - 1)
+
+
+class Noise(NamedTuple):
+    by_grain: Float[Array, "2 grain"]
+    by_slot: Float[Array, "2 slot"]
+    by_round: Float[Array, "round number slot"]
+
+
+def _fold(value: Array, low: float, high: float) -> Array:
+    """Reflect at the bounds, which keeps a random walk symmetric."""
+    return high - jnp.abs(high - low - jnp.abs(value - low))
+
+
+@dataclass(frozen=True)
+class Reallocation(Move):
+    """Draw the grains' components, update the components given them, and forget them again.
+
+    Given the allocation the components are independent, and each grain needs its density under
+    one of them only. So a round of Metropolis steps on all k costs what one step would cost
+    with the allocation summed out.
+    """
+
+    parameters: tuple[str, ...]
+    rounds: int
+
+    name = "reallocation"
+
+    def ignores_order(self, program: Program) -> bool:
+        return True
+
+    def draw(self, key: PRNGKeyArray, program: Program) -> Noise:
+        grains, slots = len(program.args[0].age), program.structure.plates["k"].size
+        fine, coarse = jax.random.split(key)
+        numbers = 1 - jax.random.uniform(fine, (2, grains + slots))
+        shape = self.rounds, len(self.parameters) + 2, slots
+        steps = jax.random.uniform(coarse, shape, np.float32).astype(float)
+        return Noise(numbers[:, :grains], numbers[:, grains:], steps)
+
+    def propose(self, position: Position, noise: Noise, memory: None) -> Proposal:
+        grains: Grains = position.program.args[0]
+        component, active = allocate(position, noise.by_grain[0]), position.active("k")
+
+        def by_component(values: Any) -> Array:
+            counted = jnp.where(grains.counted > 0, values, 0)
+            return jax.ops.segment_sum(counted, component, len(active), mode="promise_in_bounds")
+
+        # The proportions are Dirichlet(1 + members), and the weights' total is Gamma(k).
+        # A Gamma of whole shape is a sum of exponentials.
+        share, total = jnp.where(active, -jnp.log(noise.by_slot), 0)
+        share += by_component(-jnp.log(noise.by_grain[1]))
+        weight = jnp.where(active, share * total.sum() / share.sum(), position["weight"])
+        members = by_component(1.0)
+        error_variance = by_component(grains.error**2) / jnp.maximum(members, 1)
+
+        def log_target(shape: Values) -> Float[Array, " slot"]:
+            density = component_density(grains.age, grains.error, **shape, component=component)
+            moved = position.set(shape)
+            return by_component(log_density(density)) + sum(map(moved.log_prior, shape))
+
+        def step(carry: tuple[Values, Array], numbers: Array) -> tuple[Any, None]:
+            shape, current = carry
+            new, log_ratio = self._perturb(shape, numbers[1:], members, error_variance, grains.span)
+            proposed = log_target(new)
+            accepted = active & accept(proposed - current + log_ratio, numbers[0])
+            return select(accepted, (new, proposed), carry), None
+
+        shape = {name: position[name] for name in self.parameters}
+        (shape, _), _ = jax.lax.scan(step, (shape, log_target(shape)), noise.by_round)
+        return Proposal(position.set({"weight": weight, **shape}), None)
+
+    def _perturb(
+        self, shape: Values, uniforms: Array, members: Array, error_variance: Array, span: Array
+    ) -> tuple[Values, Any]:
+        """A step for each component, sized by the posterior widths that its members imply."""
+        size = STEP / np.sqrt(len(shape)) * (0.4 + 1.6 * uniforms[0])
+        step = dict(zip(self.parameters, size * (2 * uniforms[1:] - 1), strict=True))
+        new, log_ratio, variance = {}, 0.0, error_variance
+        if "spread" in shape:
+            log_ratio = step["spread"] * jax.lax.rsqrt(1 + members)
+            new["spread"] = shape["spread"] * jnp.exp(log_ratio)
+            # The same for the step back, so the position's step needs no correction.
+            variance += shape["spread"] * new["spread"]
+        width = jnp.where(members > 0, jnp.sqrt(variance / jnp.maximum(members, 1)), span / 2)
+        new["position"] = shape["position"] + step["position"] * width
+        for name, (low, high) in FORMS.items():
+            if name in shape:
+                width = 0.4 * jax.lax.rsqrt(1 + 3 * members / GRAINS_TO_HALVE[name])
+                fraction = jnp.clip(step[name] * width, -1, 1)
+                new[name] = _fold(shape[name] + fraction * (high - low), low, high)
+        return new, log_ratio

@@ -1,0 +1,114 @@
+"""The command line. Each command builds studies, and all of them run by one path."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import platformdirs
+import typer
+
+import bayesgeo as bg
+from bayesgeo.ages.options import Family
+from bayesgeo.studies.study import Study, load, validate
+from bayesgeo.tables.table import InputError
+
+BAD_INPUT, NOT_CONVERGED = 2, 3
+
+app = typer.Typer(
+    help="Bayesian inference for Earth science, where the number of unknowns is itself unknown.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def _option(description: str, *names: str) -> Any:
+    return typer.Option(*names, help=description, show_default=False)
+
+
+Out = Annotated[Path | None, _option("Folder for the results; by default a new one in results/.")]
+Seed = Annotated[int | None, _option("The same seed gives the same draws. Default: 0.")]
+Ess = Annotated[float | None, _option("Effective sample size to reach. Default: 400.")]
+Minutes = Annotated[float | None, _option("Give up on a fit after this long. Default: 15.")]
+Overwrite = Annotated[bool, _option("Replace earlier results.", "--overwrite")]
+
+
+def _keep_compiled_code() -> None:
+    import jax  # Only once the input is known to be good.
+
+    if not jax.config.jax_compilation_cache_dir:
+        jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("bayesgeo"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def _execute(
+    studies: Callable[[], list[tuple[str, Study]]], out: Path | None, overwrite: bool
+) -> None:
+    from bayesgeo.studies.outputs import REPORT, complete  # `--help` need not wait for these.
+    from bayesgeo.studies.planning import plan
+
+    converged = True
+    try:
+        tasks = plan(studies(), out, overwrite)
+        _keep_compiled_code()
+        for job, study, folder in tasks:
+            typer.echo(f"{job.name}: {job.n_data:,} observations. {' '.join(job.notes)}", err=True)
+            summary = complete(job, study, folder)
+            typer.echo("\n".join([*summary["warnings"], *summary["answer"]]))
+            typer.echo(f"Report: {folder / REPORT}")
+            converged &= summary["converged"]
+    except (InputError, bg.ModelError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        raise typer.Exit(BAD_INPUT) from error
+    if not converged:
+        raise typer.Exit(NOT_CONVERGED)
+
+
+def _given(**settings: Any) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+@app.command()
+def ages(
+    file: Annotated[Path, typer.Argument(help="CSV or Excel, with a row for each grain.")],
+    sample: Annotated[list[str] | None, _option("Fit this sample only; may be repeated.")] = None,
+    family: Annotated[Family, typer.Option(help="The shape of a component.")] = "skew-t",
+    sigma: Annotated[int | None, _option("Whether the errors are 1 or 2 sigma.")] = None,
+    k: Annotated[int | None, _option("Tabulate this many components, not the likeliest.")] = None,
+    sheet: Annotated[str | None, _option("The workbook's sheet to read.")] = None,
+    age_column: Annotated[str | None, _option("The name of the column of ages.")] = None,
+    error_column: Annotated[str | None, _option("The name of the column of errors.")] = None,
+    out: Out = None,
+    seed: Seed = None,
+    ess: Ess = None,
+    max_minutes: Minutes = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Find how many age components a sample holds, what they are, and which grains are theirs."""
+    settings = _given(
+        model="ages",
+        data=file,
+        samples=sample,
+        family=family,
+        sigma=sigma,
+        k=k,
+        sheet=sheet,
+        age_column=age_column,
+        error_column=error_column,
+        sampler=_given(seed=seed, ess=ess, max_minutes=max_minutes),
+    )
+    _execute(lambda: [(file.stem, validate(settings, "options"))], out, overwrite)
+
+
+@app.command()
+def run(
+    study: Annotated[list[Path], typer.Argument(help="A folder with a study.toml, or that file.")],
+    out: Out = None,
+    seed: Seed = None,
+    ess: Ess = None,
+    max_minutes: Minutes = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Run studies: any model, with every setting. Options take the place of the study's own."""
+    sampler = _given(seed=seed, ess=ess, max_minutes=max_minutes)
+    _execute(lambda: [load(path, sampler) for path in study], out, overwrite)

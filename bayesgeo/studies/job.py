@@ -1,0 +1,44 @@
+"""What a model gives the runner: jobs to sample, and what it finds in their results."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+
+class Exhibit(NamedTuple):
+    """A figure, drawn by ``draw(ax=...)``, and saved as ``name``.svg."""
+
+    name: str
+    caption: str
+    draw: Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Findings:
+    """A model's part of the outputs.
+
+    ``answer`` and ``shown`` open the report, ``answers`` join the summary, and ``tables`` are
+    saved as CSV under their names.
+    """
+
+    answer: list[str]
+    shown: "pd.DataFrame"
+    answers: dict[str, Any]
+    figures: list[Exhibit]
+    tables: "dict[str, pd.DataFrame]"
+
+
+@dataclass(frozen=True)
+class Job:
+    """One fit, with its input already checked. ``files`` are the figures and tables it saves."""
+
+    name: str
+    n_data: int
+    notes: list[str]
+    files: tuple[str, ...]
+    fit: "Callable[..., xr.DataTree]"
+    examine: "Callable[[xr.DataTree], Findings]"

@@ -1,0 +1,84 @@
+"""Samples one job and writes its outputs."""
+
+import warnings
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+from pydantic_core import to_json
+
+import bayesgeo as bg
+from bayesgeo.posterior.storage import atomic, save_posterior
+from bayesgeo.studies import report
+from bayesgeo.studies.job import Exhibit, Job
+from bayesgeo.studies.study import Study
+from bayesgeo.tables.writing import write_csv
+
+POSTERIOR, SUMMARY, REPORT = "posterior.nc", "summary.json", "report.html"
+
+
+def file_names(job: Job) -> tuple[str, ...]:
+    """Every file that the job may write."""
+    return POSTERIOR, SUMMARY, REPORT, "trace.svg", *job.files
+
+
+def _common_summary(
+    job: Job, study: Study, result: xr.DataTree, doubts: list[str]
+) -> dict[str, Any]:
+    summary = {
+        "converged": bool(result.attrs["converged"]),
+        "warnings": doubts,
+        "name": job.name,
+        "n_data": job.n_data,
+        "p_k": {},
+        "p_k_error": {},
+    }
+    count = result["posterior"].get("k")
+    if count is not None and count.ndim == 2 and count.dtype.kind == "i":
+        counts = bg.count_probabilities(result)
+        summary |= {"p_k": counts["probability"].to_dict(), "p_k_error": counts["error"].to_dict()}
+    return summary | {
+        "diagnostics": result["diagnostics"].to_dataset().to_dataframe().to_dict("index"),
+        "notes": job.notes,
+        "study": study.model_dump(mode="json"),
+        "format_version": result.attrs["format_version"],
+    }
+
+
+def complete(job: Job, study: Study, folder: Path) -> dict[str, Any]:
+    """Sample, save everything in ``folder``, and return the summary."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", bg.ConvergenceWarning)
+        result = job.fit(**study.sampler.model_dump(exclude_none=True))
+    doubts = [str(w.message) for w in caught if w.category is bg.ConvergenceWarning]
+    result.attrs |= {"name": job.name, "study": study.model_dump_json()}
+    # The draws are saved first, as they cost the most. What they replace must not outlive them.
+    save_posterior(result, folder / POSTERIOR)
+    for name in set(file_names(job)) - {POSTERIOR}:
+        (folder / name).unlink(missing_ok=True)
+
+    findings = job.examine(result)
+    summary = (
+        _common_summary(job, study, result, doubts)
+        | {"answer": findings.answer[:-1]}
+        | findings.answers
+    )
+    trace = partial(bg.plot_trace, result, "log_likelihood")
+    figures = [*findings.figures, Exhibit("trace", "The trace of the log-likelihood.", trace)]
+    images = {exhibit: report.draw(exhibit) for exhibit in figures}
+    for name, table in findings.tables.items():
+        with atomic(folder / f"{name}.csv") as path:
+            write_csv(
+                table
+                if summary["converged"]
+                else table.rename_axis(f"NOT CONVERGED: {table.index.name}"),
+                path,
+            )
+    contents = {f"{exhibit.name}.svg": image for exhibit, image in images.items()}
+    contents[REPORT] = report.render(summary, result, findings, images).encode()
+    contents[SUMMARY] = to_json(summary, indent=2, inf_nan_mode="null")
+    for name, content in contents.items():
+        with atomic(folder / name) as path:
+            path.write_bytes(content)
+    return summary

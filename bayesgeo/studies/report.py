@@ -1,0 +1,58 @@
+"""The frame of every report, and the wording of its numbers."""
+
+import base64
+import io
+import math
+from typing import Any
+
+import jinja2
+import pandas as pd
+import xarray as xr
+
+from bayesgeo.studies.job import Exhibit, Findings
+
+
+def with_interval(median: float, low: float, high: float) -> str:
+    """Rounded to two digits of the interval's width."""
+    width = high - low
+    digits = max(1 - math.floor(math.log10(width)), 0) if 0 < width < math.inf else 3
+    return f"{median:z.{digits}f} ({low:z.{digits}f} to {high:z.{digits}f})"
+
+
+def credible_range(counts: pd.DataFrame) -> str:
+    """The central range of a count that holds at least 95% of its posterior."""
+    cumulative = counts["probability"].cumsum()
+    low, high = (cumulative > 0.025).idxmax(), (cumulative >= 0.975).idxmax()
+    span = f"{low}" if low == high else f"{low} to {high}"
+    return f"{span} with probability {counts['probability'].loc[low:high].sum():.2f}"
+
+
+def draw(exhibit: Exhibit) -> bytes:
+    """The figure as SVG."""
+    from matplotlib.figure import Figure  # Slow to import, and bad input never gets this far.
+
+    figure, image = Figure((7.5, 3.4)), io.BytesIO()
+    ax = figure.add_axes((0.11, 0.15, 0.87, 0.77))
+    exhibit.draw(ax=ax)
+    figure.savefig(image, format="svg", metadata={"Date": None}, bbox_inches="tight")
+    return image.getvalue()
+
+
+def render(
+    summary: dict[str, Any], result: xr.DataTree, findings: Findings, images: dict[Exhibit, bytes]
+) -> str:
+    """One page of HTML that needs no other file."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("bayesgeo.studies", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    return environment.get_template("report.html").render(
+        summary=summary,
+        findings=findings,
+        images={exhibit: base64.b64encode(image).decode() for exhibit, image in images.items()},
+        diagnostics=result["diagnostics"].to_dataset().to_dataframe(),
+        moves=result["moves"].to_dataset().to_dataframe() if "moves" in result else None,
+        run=result.attrs,
+        sizes=result["posterior"].sizes,
+    )

@@ -1,0 +1,89 @@
+"""A study: a model, its data and every setting, validated before anything runs."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from bayesgeo.ages.options import LARGEST_BOUND, Family, Priors
+from bayesgeo.tables.table import InputError
+
+STUDY_FILE = "study.toml"
+
+Count = Annotated[int, Field(ge=1, le=LARGEST_BOUND)]
+
+
+class _Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Sampler(_Settings):
+    """Arguments of ``bg.sample``. Those left out keep its defaults."""
+
+    seed: int = Field(0, ge=0, lt=2**63)
+    ess: float | None = Field(None, ge=1, le=1e6)
+    num_chains: int | None = Field(None, ge=2, le=4096)
+    num_warmup: int | None = Field(None, ge=0, le=10**9)
+    max_minutes: float | None = Field(None, gt=0)
+    max_sweeps: int | None = Field(None, ge=1)
+    cores: int | None = Field(None, ge=1)
+
+
+class _Study(_Settings):
+    data: Path
+    sheet: str | None = None
+    description: str = ""
+    sampler: Sampler = Sampler()
+
+
+class AgesStudy(_Study):
+    """A mixture of grain ages. ``k`` is the number of components to tabulate."""
+
+    model: Literal["ages"]
+    sigma: Literal[1, 2] | None = None
+    samples: list[str] = []
+    age_column: str | None = None
+    error_column: str | None = None
+    family: Family = "skew-t"
+    priors: Priors = "geological"
+    max_components: Count | None = None
+    k: Count | None = None
+
+
+class OwnStudy(_Study):
+    """The function ``model`` in a Python file, called with the columns that it names."""
+
+    model: Path
+
+
+Study = AgesStudy | OwnStudy
+
+
+def validate(settings: dict[str, Any], source: str, folder: Path = Path()) -> Study:
+    """The study that ``settings`` describe, with its paths taken from ``folder``."""
+    own = str(settings.get("model")).endswith(".py")
+    if not own and settings.get("model") != "ages":
+        raise InputError(f'{source}: set model = "ages", or name a file as in model = "model.py".')
+    try:
+        study: Study = (OwnStudy if own else AgesStudy).model_validate(settings)
+    except ValidationError as error:
+        faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+        raise InputError(f"{source}: {'; '.join(faults)}.") from error
+    paths = {name: folder / value for name, value in study if isinstance(value, Path)}
+    return study.model_copy(update=paths)
+
+
+def load(path: Path, sampler: dict[str, Any]) -> tuple[str, Study]:
+    """Read a study file, or the one in a folder, and override ``sampler``. Returns its name too."""
+    path = path / STUDY_FILE if path.is_dir() else path
+    try:
+        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except ValueError as error:
+        raise InputError(f"{path} is not a study in TOML: {error}.") from error
+    if isinstance(own := settings.get("sampler", {}), dict):
+        settings["sampler"] = own | sampler
+    name = path.resolve().parent.name if path.name == STUDY_FILE else path.stem
+    return name, validate(settings, str(path), path.parent)

@@ -1,0 +1,53 @@
+"""Turns cells into numbers, whichever decimal mark and digit grouping their owner uses."""
+
+import math
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float
+
+from bayesgeo.tables.table import Cell, Row, Table
+
+
+def _pattern(decimal: str, grouping: str) -> re.Pattern[str]:
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{grouping} '’\u00a0\u202f]\d{{3}})+)"
+    return re.compile(rf"[-+−]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?")
+
+
+STYLES = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+
+
+def _parse(cell: Cell, decimal: str) -> float:
+    """NaN unless the cell is a finite number with this decimal mark."""
+    if isinstance(cell, str):
+        if not STYLES[decimal].fullmatch(cell):
+            return math.nan
+        cell = float(re.sub(rf"[^-+\deE{decimal}]", "", cell.replace("−", "-")).replace(",", "."))
+    return cell if math.isfinite(cell) else math.nan
+
+
+def numbers(
+    table: Table, rows: Sequence[Row], columns: Sequence[int]
+) -> Float[np.ndarray, "column row"]:
+    """The numbers in ``columns``, which must share one decimal mark."""
+    point, comma = (
+        np.array([[_parse(row[column], mark) for column in columns] for _, row in rows])
+        for mark in STYLES
+    )
+
+    def refuse(wrong: np.ndarray, message: str) -> None:
+        if wrong.any():
+            index, which = np.argwhere(wrong)[0]
+            (number, row), column = rows[index], columns[which]
+            shown = "an empty cell" if row[column] == "" else repr(row[column])[:60]
+            raise table.error(f"{shown} {message}", number, column)
+
+    refuse(np.isnan(point) & np.isnan(comma), "is not a number. Correct it or delete the row.")
+    chosen = comma if np.isnan(comma).sum() < np.isnan(point).sum() else point
+    refuse(np.isnan(chosen), "has another decimal mark than the rest. Use one throughout.")
+    if not np.isnan(point + comma).any():
+        # Both readings fit. A point is a decimal mark unless semicolons suggest decimal commas.
+        doubtful = point != comma if table.separator == ";" else np.abs(point) > np.abs(comma)
+        refuse(doubtful, "may hold a decimal mark or a thousands mark. Write it as 1234 or 1.2340.")
+    return chosen.T
