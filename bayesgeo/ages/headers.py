@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from itertools import pairwise
 from typing import NamedTuple
 
 from bayesgeo.tables.table import Table, listed
@@ -48,7 +49,7 @@ def unit(title: str) -> str | None:
 def stated_sigma(title: str) -> float | None:
     """How many standard deviations an error column says that it holds."""
     parts = words(title)
-    for number, word in zip(parts, parts[1:], strict=False):
+    for number, word in pairwise(parts):
         # A longer whole number is an isotope's mass.
         if word in SIGMA | {"standard"} and re.fullmatch(r"\d(\.\d+)?", number):
             return float(number)

@@ -97,7 +97,7 @@ class SplitMerge(_MixtureJump):
         if "spread" in whole:
             return whole["spread"]
         grains: Grains = position.program.args[0]
-        return 2 * grains.error[jnp.argmin(jnp.abs(grains.age - whole["position"]))]
+        return 2 * jnp.asarray(grains.error)[jnp.argmin(jnp.abs(grains.age - whole["position"]))]
 
     def log_upward_ratio(self, position: Position, *note: Any) -> Array:
         count, whole, low, high = note
@@ -198,10 +198,11 @@ class LightBirthDeath(_MixtureJump):
             centre, scatter = _spread_law(position)
             part["spread"] = jnp.exp(centre + scatter * normal[0])
         grain = uniform_index(len(grains.age), uniform[3])
-        width = jnp.sqrt(grains.error[grain] ** 2 + part.get("spread", 0.0) ** 2)
+        age, error = (jnp.asarray(values)[grain] for values in (grains.age, grains.error))
+        width = jnp.sqrt(error**2 + part.get("spread", 0.0) ** 2)
         part["position"] = jnp.where(
             uniform[4] < AT_A_GRAIN,
-            grains.age[grain] + normal[1] * width,
+            age + normal[1] * width,
             grains.middle + normal[1] * grains.span,
         )
         frailty = self._frailty(position).sum() + 1 / part["weight"]

@@ -57,6 +57,7 @@ class Grains(NamedTuple):
     counted: Float[Array, " grain"]
     youngest: Float[Array, ""]
     oldest: Float[Array, ""]
+    least_position: Float[Array, ""]
 
     @classmethod
     def of(cls, age: ArrayLike, error: ArrayLike) -> "Grains":
@@ -66,12 +67,13 @@ class Grains(NamedTuple):
         age, error = age[order], error[order]
         step = max(16, 2 ** (age.size.bit_length() - 3))
         padding = (0, -age.size % step)
+        youngest, oldest = (age - error).min(), (age + error).max()
+        least_position = max(2 * youngest - oldest, 0.0 if age[0] >= 0 else -np.inf)
         fields: Any = (
             np.pad(age, padding, "wrap"),
             np.pad(error, padding, "wrap"),
             np.pad(np.ones(age.size), padding),
-            np.asarray((age - error).min()),
-            np.asarray((age + error).max()),
+            *map(np.asarray, (youngest, oldest, least_position)),
         )
         return cls(*fields)
 
@@ -124,16 +126,14 @@ class Mixture:
     def _position_prior(self, grains: Grains) -> dist.Distribution:
         if self.priors == "richardson-green":
             return dist.Normal(grains.middle, grains.span)
-        low = grains.youngest - grains.span
-        low = jnp.where(grains.age.min() >= 0, jnp.maximum(low, 0), low)
-        return dist.Uniform(low, grains.oldest + grains.span)
+        return dist.Uniform(grains.least_position, grains.oldest + grains.span)
 
     def _spread_prior(self, grains: Grains) -> dist.Distribution:
         if self.priors == "richardson-green":
             rate = numpyro.sample("precision_rate", dist.Gamma(RATE_SHAPE, grains.rate_of_rate))
             return GammaPrecision(rate)
         typical = numpyro.sample("typical_spread", dist.LogNormal(jnp.log(grains.span / 20), 1.0))
-        scatter = numpyro.sample("spread_scatter", dist.LogNormal(math.log(1.0), 0.3))
+        scatter = numpyro.sample("spread_scatter", dist.LogNormal(0.0, 0.3))
         return dist.LogNormal(jnp.log(typical), scatter)
 
     def __call__(self, grains: Grains) -> None:

@@ -79,7 +79,9 @@ def _all_terms(
     shape = jax.eval_shape(row, 0).shape
     rows = spare.rows if spare else jnp.zeros((len(arguments[0]), *shape))
     empty = Terms(rows, jnp.zeros(shape))
-    return jax.lax.fori_loop(0, largest_among_chains(count), add, empty)  # type: ignore[no-any-return]
+    # A refused birth counts one past the last slot, and would overwrite it in every chain.
+    slots = jnp.minimum(largest_among_chains(count), len(rows))
+    return jax.lax.fori_loop(0, slots, add, empty)  # type: ignore[no-any-return]
 
 
 class _Cache(Messenger):

@@ -7,13 +7,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import charset_normalizer
+from bs4.dammit import UnicodeDammit
 from python_calamine import CalamineError, CalamineWorkbook
 
 LARGEST_FILE = 50_000_000
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 # The rarer marks come first, since a file that uses them may also hold decimal commas.
 SEPARATORS = "\t;|, "
+ENCODINGS = ["utf-8", "windows-1252"]
 HEADER_WITHIN = 100
 
 Cell = str | float
@@ -75,14 +76,11 @@ def _filled(rows: Sequence[Sequence[object]]) -> list[Row]:
 
 def _read_text(path: Path) -> list[tuple[list[Row], str | None]]:
     """The file's rows under each separator that it may use."""
-    match = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if match is None:
-        raise InputError(f"{path} is not a text file. Save it as CSV or as an .xlsx workbook.")
-    content = str(match)
+    content = UnicodeDammit(path.read_bytes(), user_encodings=ENCODINGS).unicode_markup or ""
     lines = [line.strip(" ") for line in io.StringIO(content, newline=None).read().split("\n")]
     return [
         (
-            _filled(list(csv.reader(lines, delimiter=mark, skipinitialspace=True, strict=False))),
+            _filled(list(csv.reader(lines, delimiter=mark, skipinitialspace=True))),
             mark,
         )
         for mark in SEPARATORS
@@ -99,7 +97,8 @@ def _read_sheets(path: Path, sheet: str | None) -> dict[str, list[tuple[list[Row
         names = [name for name in book.sheet_names if sheet is None or same(name, sheet)]
         if not names:
             raise InputError(f"{path} has no sheet {sheet!r}. It has {listed(book.sheet_names)}.")
-        cells = {n: book.get_sheet_by_name(n).to_python(skip_empty_area=False) for n in names}
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
+        cells = {name: sheets[name].to_python(skip_empty_area=False) for name in names}
     return {f"{path}, sheet {name!r}": [(_filled(cells[name]), None)] for name in names}
 
 
