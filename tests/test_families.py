@@ -42,7 +42,9 @@ def test_the_error_is_convolved_in(error, skew, tail):
     )
     # The grid over the t's scale is cut off, so only what a grain could plausibly meet is tested.
     plausible = exact > 1e-4 * exact.max()
-    assert np.abs(np.log(found[plausible] / exact[plausible])).max() < (1e-5 if tail is None else 0.01)
+    assert np.abs(np.log(found[plausible] / exact[plausible])).max() < (
+        1e-5 if tail is None else 0.01
+    )
 
 
 def test_normal_and_zero_width_components():

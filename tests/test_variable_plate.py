@@ -79,7 +79,12 @@ def test_a_fixed_count_is_sampled_in_fixed_dimension(fix):
 
 
 def test_conditioning_on_the_count_leaves_a_proper_model():
-    mcmc = MCMC(NUTS(handlers.condition(parts, {"k": 2})), num_warmup=300, num_samples=2000, progress_bar=False)
+    mcmc = MCMC(
+        NUTS(handlers.condition(parts, {"k": 2})),
+        num_warmup=300,
+        num_samples=2000,
+        progress_bar=False,
+    )
     mcmc.run(KEY, TOTAL)
     assert law_error(mcmc.get_samples(True)["mean"], stats.norm(2, np.sqrt(2 / 3))) < LIMIT
 

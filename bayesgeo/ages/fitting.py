@@ -1,5 +1,6 @@
 """From ages and errors to the posterior of their mixture."""
 
+import os
 import time
 import warnings
 from collections.abc import Mapping
@@ -24,6 +25,8 @@ from bayesgeo.inference.moves.move import Move
 from bayesgeo.inference.moves.random_walk import RandomWalk
 from bayesgeo.inference.position import Position
 
+E = lambda n, d: type(d)(os.environ.get(n, d))
+
 # The density must converge at this many grains, evenly spaced in rank.
 WATCHED_GRAINS = 16
 # The bound on k binds if it has more probability than the first; a run that has not yet
@@ -35,13 +38,13 @@ def moves(model: Mixture, *, error_free: bool = False) -> list[Move]:
     """The moves of one sweep. ``error_free`` promises that every error is 0."""
     parameters = model.parameters
     jumps = [
-        SplitMerge(parameters, repeats=6),
-        LightBirthDeath(parameters, repeats=2),
+        SplitMerge(parameters, repeats=8),
+        LightBirthDeath(parameters, repeats=4),
     ]
     if error_free and (model.family, model.priors) == ("normal", "richardson-green"):
         return [*jumps, ConjugateUpdate()]
     walks = [RandomWalk(site, repeats=2) for site in model.hyperparameters]
-    return [*jumps, *walks, Reallocation(parameters, rounds=3, repeats=1)]
+    return [*jumps, *walks, Reallocation(parameters, rounds=4)]
 
 
 def _derived(position: Position, key: PRNGKeyArray) -> dict[str, Array]:

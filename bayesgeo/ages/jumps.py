@@ -18,17 +18,17 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from bayesgeo.ages.families import component_density
 from bayesgeo.ages.model import FORMS, Grains
-from bayesgeo.inference.moves.choice import uniform_index, weighted_index
+from bayesgeo.inference.moves.choice import normal_quantile, uniform_index, weighted_index
 from bayesgeo.inference.moves.move import Jump, Proposal
 from bayesgeo.inference.position import Position
 from bayesgeo.inference.program import Program, Values, select
 
 # A split's share of weight and its gap have logistic logits of this scale; 1 would be uniform.
-LOGIT_SCALE = 0.9
+LOGIT_SCALE = 0.7
 # The log ratio of the halves' spreads is logistic, with this scale in prior standard deviations.
 RATIO_SCALE = 0.8
 # A newborn's mean weight in grains, and how often it is placed at a grain.
-NEWBORN_GRAINS, AT_A_GRAIN = 2.5, 0.4
+NEWBORN_GRAINS, AT_A_GRAIN = 3.0, 0.4
 
 
 def _spread_law(position: Position) -> tuple[Array, Any]:
@@ -89,8 +89,8 @@ class SplitMerge(_MixtureJump):
 
     name = "split and merge"
 
-    def draw(self, key: PRNGKeyArray, program: Program) -> Float[Array, " 6"]:
-        return jax.random.uniform(key, (6,))
+    def draw(self, key: PRNGKeyArray, program: Program) -> Float[Array, " 8"]:
+        return jax.random.uniform(key, (8,), np.float32).astype(float)
 
     def _reach(self, position: Position, whole: Values) -> Array:
         """The scale of the distance between the two halves."""
@@ -162,8 +162,8 @@ class LightBirthDeath(_MixtureJump):
     name = "birth and death"
 
     def draw(self, key: PRNGKeyArray, program: Program) -> tuple[Array, Array]:
-        uniform, normal = jax.random.split(key)
-        return jax.random.uniform(uniform, (6,)), jax.random.normal(normal, (2,), np.float32)
+        uniform = jax.random.uniform(key, (8,), np.float32)
+        return uniform[:5].astype(float), normal_quantile(uniform[5:7])
 
     def _frailty(self, position: Position) -> Float[Array, " slot"]:
         return jnp.where(position.active("k"), 1 / position["weight"], 0)
@@ -186,11 +186,11 @@ class LightBirthDeath(_MixtureJump):
         near = component_density(grains.age, grains.error, centre, spread).mean()
         wide = norm.pdf(centre, grains.middle, grains.span)
         log_birth += jnp.log(AT_A_GRAIN * near + (1 - AT_A_GRAIN) * wide)
-        return jnp.log((count + 1) / part["weight"] / frailty) - log_birth  # type: ignore[no-any-return]
+        return jnp.log((count + 1) / (part["weight"] * frailty)) - log_birth  # type: ignore[no-any-return]
 
     def up(self, position: Position, noise: tuple[Array, Array]) -> Proposal:
         grains: Grains = position.program.args[0]
-        uniform, normal = noise[0], noise[1].astype(float)
+        uniform, normal = noise
         count, total = position["k"], self._total(position)
         part = self._fresh_form(uniform[1:3])
         part["weight"] = -jnp.log1p(-uniform[0]) * self._mean_weight(grains, count, total)
@@ -198,7 +198,7 @@ class LightBirthDeath(_MixtureJump):
             centre, scatter = _spread_law(position)
             part["spread"] = jnp.exp(centre + scatter * normal[0])
         grain = uniform_index(len(grains.age), uniform[3])
-        age, error = (jnp.asarray(values)[grain] for values in (grains.age, grains.error))
+        age, error = (values[grain] for values in jnp.broadcast_arrays(grains.age, grains.error))
         width = jnp.sqrt(error**2 + part.get("spread", 0.0) ** 2)
         part["position"] = jnp.where(
             uniform[4] < AT_A_GRAIN,
@@ -210,7 +210,7 @@ class LightBirthDeath(_MixtureJump):
 
     def down(self, position: Position, noise: tuple[Array, Array]) -> Proposal:
         frailty = self._frailty(position)
-        slot = weighted_index(frailty, noise[0][5])
+        slot = weighted_index(frailty, noise[0][0])
         part = position.part("k", slot)
         note = part, position["k"] - 1, self._total(position) - part["weight"], frailty.sum()
         return Proposal(position.remove("k", slot), 0.0, note)

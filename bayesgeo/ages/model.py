@@ -50,10 +50,11 @@ class Grains(NamedTuple):
     """Ages with 1 sigma errors, and the range that scales the priors.
 
     Grains not ``counted`` are padding, which lets samples of like size share compiled code.
+    Exact values have a single error of 0, which spares a square root for each.
     """
 
     age: Float[Array, " grain"]
-    error: Float[Array, " grain"]
+    error: Float[Array, " #grain"]
     counted: Float[Array, " grain"]
     youngest: Float[Array, ""]
     oldest: Float[Array, ""]
@@ -71,7 +72,7 @@ class Grains(NamedTuple):
         least_position = max(2 * youngest - oldest, 0.0 if age[0] >= 0 else -np.inf)
         fields: Any = (
             np.pad(age, padding, "wrap"),
-            np.pad(error, padding, "wrap"),
+            np.pad(error, padding, "wrap") if error.any() else np.zeros(1),
             np.pad(np.ones(age.size), padding),
             *map(np.asarray, (youngest, oldest, least_position)),
         )
@@ -151,8 +152,8 @@ class Mixture:
             return weight * component_density(grains.age, grains.error, *shape)
 
         total = slot_sum("density", term, active, weight, *shape)
-        density = total / jnp.where(active, weight, 0).sum()
-        numpyro.factor("grains", (grains.counted * log_density(density)).sum())
+        log_normaliser = grains.counted.sum() * jnp.log(jnp.where(active, weight, 0).sum())
+        numpyro.factor("grains", (grains.counted * log_density(total)).sum() - log_normaliser)
 
 
 def log_density(density: Float[Array, " grain"]) -> Float[Array, " grain"]:

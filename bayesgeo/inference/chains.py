@@ -1,9 +1,11 @@
 """Compiled chains: vectorised in groups, with one group on each core."""
 
 import os
+import time
 from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Protocol
 
 import jax
@@ -55,6 +57,20 @@ def _in_double_precision(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+@cache
+def _compiler_options() -> dict[str, Any]:
+    """On a CPU, sums are left to XLA: handing them to YNNPACK doubles the cost of a small step."""
+    options = {
+        "xla_cpu_prefer_vector_width": 512,
+        "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+    }
+    try:
+        jax.jit(lambda: None).lower().compile(options)
+    except jax.errors.JaxRuntimeError:  # An experimental option may be gone from a later release.
+        return {}
+    return options
+
+
 def _compile(
     kernel: Kernel, arguments: Arguments, program: Program, width: int, pool: Executor
 ) -> _Compiled:
@@ -82,7 +98,7 @@ def _compile(
         return jax.vmap(lambda state: jax.lax.scan(draw, state, length=BLOCK))(states)
 
     # Tracing stays on this thread, as NumPyro's handlers are global; compiling need not.
-    options = {"xla_cpu_prefer_vector_width": 512} if jax.default_backend() == "cpu" else None
+    options = _compiler_options()
     data = arguments.data
     starting = jax.jit(start).lower(data, np.int64(0), np.arange(width), np.zeros(width))
     compiled_start = pool.submit(_in_double_precision(starting.compile), options)
@@ -110,7 +126,7 @@ class Chains:
             if arguments.signature is not None:
                 kernel.compiled[arguments.signature, width] = compiled
         self.structure: Structure = compiled.structure
-        self.sweeps = 0
+        self.sweeps, self.cpu_time = 0, 0.0
         self._run, self._pool = _in_double_precision(compiled.run), pool
         self._data = jax.device_put(arguments.data)
         # Every group gets small and large counts, so that all have the same work to do.
@@ -134,7 +150,9 @@ class Chains:
             states, block = self._run(self._data, states, np.int64(thinning), np.bool_(adapting))
             return states, jax.device_get(block)
 
+        began = time.process_time()
         results = list(self._pool.map(group, self._states))
+        self.cpu_time += time.process_time() - began
         self._states = [states for states, _ in results]
         self.sweeps += BLOCK * thinning
         return _join([block for _, block in results])  # type: ignore[no-any-return]

@@ -20,7 +20,9 @@ from bayesgeo.inference.progress import Progress
 from bayesgeo.inference.results import assemble
 from bayesgeo.inference.schedule import WARMUP, Budget, describe, sample_until_converged, warm_up
 
-CHAINS, MINUTES = 8, 15
+MINUTES = 15
+# More chains fill the processor's vectors, but each must be long enough for R-hat to settle.
+FEWEST_CHAINS, MOST_CHAINS_A_CORE, ESS_A_CHAIN = 8, 16, 300
 
 
 class ConvergenceWarning(UserWarning):
@@ -49,7 +51,7 @@ def sample(
     *args: Any,
     seed: int = 0,
     ess: float = 400,
-    num_chains: int = CHAINS,
+    num_chains: int | None = None,
     num_warmup: int | None = None,
     max_minutes: float = MINUTES,
     max_sweeps: int | None = None,
@@ -67,7 +69,8 @@ def sample(
     Args:
         seed: The same seed gives the same draws on the same machine and versions.
         ess: The effective sample size that every monitored quantity must exceed.
-        num_chains: At least this many chains, shared evenly among the cores.
+        num_chains: At least this many chains, shared evenly among the cores. By default 8,
+            and more for a large ``ess``.
         num_warmup: Sweeps of tuning. By default, until the likelihood stops climbing.
         max_minutes: The run ends after this long, converged or not.
         max_sweeps: The run ends after this many sweeps of each chain, warm-up included.
@@ -88,7 +91,11 @@ def sample(
     ]:
         if value is not None and not least <= value < 2**63:
             raise ValueError(f"{name} must be at least {least}, and finite; got {value}.")
-    groups = min(cores or usable_cores(), num_chains)
+    cores = cores or usable_cores()
+    if num_chains is None:
+        affordable = 2 ** math.floor(math.log2(ess / ESS_A_CHAIN))
+        num_chains = int(max(min(affordable, MOST_CHAINS_A_CORE * cores), FEWEST_CHAINS))
+    groups = min(cores, num_chains)
     width = math.ceil(num_chains / groups)
     warmup = BLOCK * math.ceil((2 * WARMUP if num_warmup is None else num_warmup) / BLOCK)
 
@@ -97,7 +104,7 @@ def sample(
         arguments = Arguments.split(args, kwargs)
         kernel = _choose_kernel(model, arguments, warmup)
         chains = Chains(kernel, arguments, groups, width, seed, pool)
-        began, processor = time.monotonic(), time.process_time()
+        began = time.monotonic()
         budget = Budget(began + 60 * max_minutes, max_sweeps or math.inf)
         fixed = num_warmup is not None or isinstance(kernel, Hamiltonian)
         warm_up(chains, warmup if fixed else None, budget, progress)
@@ -111,7 +118,7 @@ def sample(
         "target_ess": ess,
         "warmup_sweeps": warmed,
         "sampling_time": time.monotonic() - began,
-        "cpu_time": time.process_time() - processor,
+        "cpu_time": chains.cpu_time,
     }
     result = assemble(kernel, chains, sampled, arguments, settings)
     if not sampled.converged:

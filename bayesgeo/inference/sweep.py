@@ -64,6 +64,7 @@ def _repeat(
     keys = jax.random.split(key, move.repeats + 1)
     noise = jax.vmap(lambda key: move.draw(key, program))(keys[1:])
     numbers = noise, jax.random.uniform(keys[0], (move.repeats, 2))
+    numbers = jax.lax.optimization_barrier(numbers)  # Or XLA generates them again at each use.
     start = point, memory, jnp.zeros(()), jnp.zeros(())
     (point, memory, *counts), _ = jax.lax.scan(step, start, numbers)
     return point, memory, jnp.array([move.repeats, *counts]), reordered, afresh

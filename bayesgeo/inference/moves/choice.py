@@ -1,10 +1,11 @@
-"""Choosing slots and elements at random."""
+"""Turns uniform random numbers into choices of slots and elements, and into normals."""
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Float32, Int
 
 from bayesgeo.inference.position import Position
 
@@ -40,6 +41,12 @@ def active_element(
 
 def weighted_index(weights: Float[Array, " slot"], uniform: Float[Array, ""]) -> Int[Array, ""]:
     """An index with probability in proportion to its weight."""
-    # For a plate's few slots, a masked sum is much faster than `cumsum`.
-    cumulative = jnp.where(np.tri(len(weights), dtype=bool).T, weights[:, None], 0).sum(0)
-    return (cumulative <= uniform * cumulative[-1]).sum()
+    cumulative = jax.lax.associative_scan(jnp.add, weights)  # On a CPU, `cumsum` is far slower.
+    return (cumulative <= uniform * cumulative[-1]).sum()  # type: ignore[no-any-return]
+
+
+def normal_quantile(uniform: Float32[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """Standard normals from uniforms, so that a move needs to call the generator only once."""
+    # Uniforms lie on a grid from 0 in steps of 2^-23, which this centres within (-1, 1).
+    centred = 2 * uniform - np.float32(1 - 2**-23)
+    return 2**0.5 * jax.lax.optimization_barrier(jax.lax.erf_inv(centred)).astype(float)  # type: ignore[no-any-return]
