@@ -1,6 +1,5 @@
 """From ages and errors to the posterior of their mixture."""
 
-import os
 import time
 import warnings
 from collections.abc import Mapping
@@ -24,8 +23,6 @@ from bayesgeo.inference.kernels import ReversibleJump
 from bayesgeo.inference.moves.move import Move
 from bayesgeo.inference.moves.random_walk import RandomWalk
 from bayesgeo.inference.position import Position
-
-E = lambda n, d: type(d)(os.environ.get(n, d))
 
 # The density must converge at this many grains, evenly spaced in rank.
 WATCHED_GRAINS = 16

@@ -43,8 +43,8 @@ def select_draws(result: xr.DataTree, k: int | None, most: int) -> Draws:
 
 def weighted_densities(
     draws: Draws, age: np.ndarray, error: np.ndarray
-) -> Float[np.ndarray, "draw slot age"]:
-    """Weight times density for every component, and 0 in unused slots."""
+) -> Float[np.ndarray, "component age"]:
+    """Weight times density for every component of every draw, in order."""
     used = np.isfinite(draws["weight"])
     weight, *shape = (values[used] for values in draws.values())
 
@@ -54,10 +54,8 @@ def weighted_densities(
     by_age = list(zip(tiles(age, TILE_AGES), tiles(error, TILE_AGES), strict=True))
     by_component = zip(*(tiles(values, TILE_COMPONENTS) for values in shape), strict=True)
     with jax.enable_x64():
-        flat = np.block([[np.asarray(_tile(*at, part)) for at in by_age] for part in by_component])
-    terms = np.zeros((*used.shape, len(age)))
-    terms[used] = weight[:, None] * flat[: len(weight), : len(age)]
-    return terms
+        terms = np.block([[np.asarray(_tile(*at, part)) for at in by_age] for part in by_component])
+    return np.multiply(weight[:, None], kept := terms[: len(weight), : len(age)], out=kept)
 
 
 def _grid(age: np.ndarray, error: np.ndarray) -> np.ndarray:
@@ -95,7 +93,9 @@ def density(
     age, error = measurements(result)
     at = _grid(age, error) if at is None else np.atleast_1d(np.asarray(at, float))
     blur = _typical_error(at, age, error) if measured else np.zeros_like(at)
-    curves = weighted_densities(select_draws(result, k, CURVE_DRAWS), at, blur).sum(1)
+    draws = select_draws(result, k, CURVE_DRAWS)
+    counts = np.isfinite(draws["weight"]).sum(1)
+    curves = np.add.reduceat(weighted_densities(draws, at, blur), counts.cumsum() - counts)
     low, high = np.quantile(curves, INTERVAL, axis=0)
     return pd.DataFrame(
         {"mean": curves.mean(0), "low": low, "high": high}, pd.Index(at, name="age")

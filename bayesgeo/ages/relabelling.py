@@ -55,7 +55,7 @@ def components(result: xr.DataTree, k: int | None = None) -> Components:
         k = int(np.bincount(result["posterior"]["k"].to_numpy().ravel()).argmax())
     most = np.clip(MOST_PROBABILITIES // max(k * len(age), 1), FEWEST_DRAWS, MOST_DRAWS)
     draws = select_draws(result, k, int(most))
-    probabilities = weighted_densities(draws, age, error)
+    probabilities = weighted_densities(draws, age, error).reshape(-1, k, len(age))
     probabilities += np.finfo(float).tiny
     probabilities /= probabilities.sum(1, keepdims=True)
 

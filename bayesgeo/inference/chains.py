@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any, Protocol
 
 import jax
@@ -13,6 +12,7 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from bayesgeo.inference.arguments import Arguments
+from bayesgeo.inference.compiler import compile_program
 from bayesgeo.inference.moves.move import Move
 from bayesgeo.inference.program import Program, Values
 from bayesgeo.inference.starting import Findings, check_start
@@ -57,20 +57,6 @@ def _in_double_precision(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-@cache
-def _compiler_options() -> dict[str, Any]:
-    """On a CPU, sums are left to XLA: handing them to YNNPACK doubles the cost of a small step."""
-    options = {
-        "xla_cpu_prefer_vector_width": 512,
-        "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
-    }
-    try:
-        jax.jit(lambda: None).lower().compile(options)
-    except jax.errors.JaxRuntimeError:  # An experimental option may be gone from a later release.
-        return {}
-    return options
-
-
 def _compile(
     kernel: Kernel, arguments: Arguments, program: Program, width: int, pool: Executor
 ) -> _Compiled:
@@ -98,12 +84,11 @@ def _compile(
         return jax.vmap(lambda state: jax.lax.scan(draw, state, length=BLOCK))(states)
 
     # Tracing stays on this thread, as NumPyro's handlers are global; compiling need not.
-    options = _compiler_options()
     data = arguments.data
     starting = jax.jit(start).lower(data, np.int64(0), np.arange(width), np.zeros(width))
-    compiled_start = pool.submit(_in_double_precision(starting.compile), options)
+    compiled_start = pool.submit(_in_double_precision(compile_program), starting)
     running = jax.jit(run).lower(data, starting.out_info[0], np.int64(1), np.True_)
-    compiled_run = running.compile(options)
+    compiled_run = compile_program(running)
     return _Compiled(program.structure, compiled_start.result(), compiled_run)
 
 
