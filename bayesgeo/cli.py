@@ -1,5 +1,6 @@
 """The command line. Each command builds studies, and all of them run by one path."""
 
+import gc
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -112,3 +113,13 @@ def run(
     """Run studies: any model, with every setting. Options take the place of the study's own."""
     sampler = _given(seed=seed, ess=ess, max_minutes=max_minutes)
     _execute(lambda: [load(path, sampler) for path in study], out, overwrite)
+
+
+def main() -> None:
+    # Importing and tracing make millions of lasting objects, which need not be searched for cycles
+    # as often as Python would, nor again on the way out.
+    gc.set_threshold(200_000)
+    try:
+        app()
+    finally:
+        gc.freeze()

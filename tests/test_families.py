@@ -65,3 +65,14 @@ def test_simulated_ages_follow_the_density():
     density = component_density(grid, np.full(grid.size, 20.0), **shape)
     cumulative = integrate.cumulative_trapezoid(density, grid, initial=0)
     assert stats.kstest(ages, lambda x: np.interp(x, grid, cumulative)).pvalue > 0.001
+
+
+def test_the_density_has_a_gradient_in_every_parameter():
+    def density(parameters):
+        return component_density(np.array([470.0]), np.array([10.0]), *parameters)[0]
+
+    parameters, steps = np.array([500, 40, -0.7, 0.2]), np.diag([1, 1, 0.01, 0.005])
+    differences = [
+        (density(parameters + s) - density(parameters - s)) / (2 * s.sum()) for s in steps
+    ]
+    np.testing.assert_allclose(jax.grad(density)(parameters), differences, rtol=0.02)

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.lax import optimization_barrier
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from bayesgeo.ages.families import apart
 from bayesgeo.ages.model import PRECISION_SHAPE, RATE_SHAPE, Grains
 from bayesgeo.ages.reallocation import allocate
 from bayesgeo.inference.moves.choice import normal_quantile
@@ -44,8 +44,6 @@ class Step(NamedTuple):
         The cube root of a Gamma is nearly normal (Wilson and Hilferty). The step is taken there,
         and a Metropolis test makes up the difference.
         """
-        # XLA would fuse all this into one loop, too large for it to vectorise.
-        apart = optimization_barrier
         mode = shape - 1 / 3
         width = apart(jax.lax.rsqrt(9 * mode))
         log_root = apart(jnp.log(value / mode) / 3)
@@ -75,9 +73,7 @@ class ConjugateUpdate(Move):
     def draw(self, key: PRNGKeyArray, program: Program) -> Noise:
         grains, slots = len(program.args[0].age), program.structure.plates["k"].size
         width = 8 * (slots // 8 + 1)  # Whole vectors, with room for the two scalar steps.
-        numbers = optimization_barrier(
-            jax.random.uniform(key, (2 * grains + 6 * width,), np.float32)
-        )
+        numbers = apart(jax.random.uniform(key, (2 * grains + 6 * width,), np.float32))
         by_grain, uniform, normal = jnp.split(numbers, [2 * grains, 2 * grains + 3 * width])
         normal, uniform = (
             normal_quantile(normal).reshape(3, -1),
@@ -100,7 +96,7 @@ class ConjugateUpdate(Move):
         sums = jax.ops.segment_sum(
             powers, allocate(position, noise.by_grain[0]), len(active), mode="promise_in_bounds"
         )
-        members, first, second = optimization_barrier(tuple(sums.T))
+        members, first, second = apart(tuple(sums.T))
 
         # With u ~ Gamma(n, total), the weights are independent Gamma(1 + members, 1 + u).
         total = jnp.where(active, position["weight"], 0).sum()

@@ -17,6 +17,9 @@ import numpy as np
 from jax.scipy.special import erfc, gammaln
 from jaxtyping import Array, Float, PRNGKeyArray
 
+# XLA vectorises several small loops better than the one that it would fuse them into.
+apart = jax.lax.optimization_barrier
+
 NODES = 16
 # The grid in log(lambda) ends where the Gamma density has fallen by about this many nats.
 GRID_DEPTH = 13.0
@@ -41,19 +44,20 @@ def _scale_nodes(tail: Float[Array, "*shape"]) -> tuple[Float[Array, "node *shap
     low, high = -(depth + root / (1 + root)), jnp.log1p(depth + root * (1 - 0.09 * root))
     fractions = np.linspace(0, 1, NODES, dtype=tail.dtype).reshape(-1, *(1,) * tail.ndim)
     grid = low + (high - low) * fractions
-    precision = jnp.exp(grid)
-    weights = jnp.exp((1 + grid - precision) / (2 * tail))
-    return 1 / precision, weights / weights.sum(0)
+    precision = apart(jnp.exp(apart(grid)))
+    weights = jnp.exp(apart((1 + grid - precision) / (2 * tail)))
+    return apart((1 / precision, weights / weights.sum(0)))
 
 
 def _skew_normal(residual: Array, variance: Any, error_variance: Array, skew: Array) -> Array:
     inverse_width = jax.lax.rsqrt(variance + error_variance)
     standard = residual * inverse_width
-    slant = skew * jnp.sqrt(variance / (2 * (variance * (1 - skew**2) + error_variance)))
+    slant = skew * jnp.sqrt(variance / 2) * jax.lax.rsqrt(variance * (1 - skew**2) + error_variance)
     bell = jnp.exp(-0.5 * standard**2) * inverse_width / math.sqrt(2 * math.pi)
     return bell * erfc(-standard * slant)
 
 
+@jax.jit
 def component_density(
     age: Float[Array, " grain"],
     error: Float[Array, " grain"],
@@ -86,8 +90,9 @@ def component_density(
     # three times as fast.
     residual, noise, skew, tail = (jnp.float32(x) for x in (residual, noise, by_grain(skew), tail))
     variances, weights = map(by_grain, _scale_nodes(tail))
+    residual, noise, skew, variances, weights = apart((residual, noise, skew, variances, weights))
     nodes = weights * _skew_normal(residual, variances, noise, skew)
-    return nodes.sum(0).astype(scale.dtype) / scale  # type: ignore[no-any-return]
+    return apart(nodes.sum(0)).astype(scale.dtype) / scale  # type: ignore[no-any-return]
 
 
 def draw_true_ages(
