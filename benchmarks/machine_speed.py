@@ -35,8 +35,3 @@ def bayesbay_proposals_per_second(proposals: int = 100_000) -> float:
     began = time.process_time()
     inversion.run(n_iterations=proposals, verbose=False, parallel_config={"n_jobs": 1})
     return proposals / (time.process_time() - began)
-
-
-if __name__ == "__main__":
-    rate = bayesbay_proposals_per_second()
-    print(f"BayesBay: {rate:,.0f} proposals a second, {rate / REFERENCE_RATE:.2f} of the reference")

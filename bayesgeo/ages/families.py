@@ -81,18 +81,18 @@ def component_density(
     if skew is None:
         inverse_width = jax.lax.rsqrt(by_grain(spread) ** 2 + error**2)
         standard = (age - by_grain(position)) * inverse_width
-        return jnp.exp(-0.5 * standard**2) * inverse_width / math.sqrt(2 * math.pi)  # type: ignore[no-any-return]
+        return jnp.exp(-0.5 * standard**2) * inverse_width / math.sqrt(2 * math.pi)
     location, scale = map(by_grain, _location_and_scale(position, spread, skew, tail))
     residual, noise = (age - location) / scale, (error / scale) ** 2
     if tail is None:
-        return _skew_normal(residual, 1.0, noise, by_grain(skew)) / scale  # type: ignore[no-any-return]
+        return _skew_normal(residual, 1.0, noise, by_grain(skew)) / scale
     # In the component's own units single precision is ample beside the grid's error, and is
     # three times as fast.
     residual, noise, skew, tail = (jnp.float32(x) for x in (residual, noise, by_grain(skew), tail))
     variances, weights = map(by_grain, _scale_nodes(tail))
     residual, noise, skew, variances, weights = apart((residual, noise, skew, variances, weights))
     nodes = weights * _skew_normal(residual, variances, noise, skew)
-    return apart(nodes.sum(0)).astype(scale.dtype) / scale  # type: ignore[no-any-return]
+    return apart(nodes.sum(0)).astype(scale.dtype) / scale
 
 
 def draw_true_ages(
@@ -109,4 +109,4 @@ def draw_true_ages(
     if tail is not None:
         standard /= jnp.sqrt(2 * tail * jax.random.gamma(gamma_key, 0.5 / tail, position.shape))
     location, scale = _location_and_scale(position, spread, skew, tail)
-    return location + scale * standard  # type: ignore[no-any-return]
+    return location + scale * standard

@@ -40,7 +40,7 @@ def _spread_law(position: Position) -> tuple[Array, Any]:
 
 def _logistic_density(value: Array, scale: Any) -> Array:
     decay = jnp.exp(-jnp.abs(value) / scale)
-    return decay / (scale * (1 + decay) ** 2)  # type: ignore[no-any-return]
+    return decay / (scale * (1 + decay) ** 2)
 
 
 def _fraction_density(fraction: Array) -> Array:
@@ -110,7 +110,7 @@ class SplitMerge(_MixtureJump):
             jacobian *= low["spread"] * high["spread"] / ((1 - gap**2) * reach)
             scale = RATIO_SCALE * _spread_law(position)[1]
             density *= _logistic_density(jnp.log(high["spread"] / low["spread"]), scale)
-        return jnp.log(count * jacobian / density) - self._log_form_density  # type: ignore[no-any-return]
+        return jnp.log(count * jacobian / density) - self._log_form_density
 
     def up(self, position: Position, noise: Array) -> Proposal:
         count, positions = position["k"], position["position"]
@@ -186,7 +186,7 @@ class LightBirthDeath(_MixtureJump):
         near = component_density(grains.age, grains.error, centre, spread).mean()
         wide = norm.pdf(centre, grains.middle, grains.span)
         log_birth += jnp.log(AT_A_GRAIN * near + (1 - AT_A_GRAIN) * wide)
-        return jnp.log((count + 1) / (part["weight"] * frailty)) - log_birth  # type: ignore[no-any-return]
+        return jnp.log((count + 1) / (part["weight"] * frailty)) - log_birth
 
     def up(self, position: Position, noise: tuple[Array, Array]) -> Proposal:
         grains: Grains = position.program.args[0]

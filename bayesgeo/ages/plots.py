@@ -17,7 +17,9 @@ def plot_density(
     ax, (age, error) = axes_or_new(ax, result), measurements(result)
     only_measured = result.attrs["family"] == "zero-width"
     curve = density(result, k, measured=only_measured)
-    edges = np.linspace(*curve.index[[0, -1]], int(np.clip(6 * np.sqrt(len(age)), 15, 150)))
+    edges = np.linspace(
+        curve.index[0], curve.index[-1], int(np.clip(6 * np.sqrt(len(age)), 15, 150))
+    )
     heights = np.histogram(age, edges, density=True)[0]
     ax.stairs(heights, edges, fill=True, color=GREY, label=f"{len(age):,} grains")
     ax.fill_between(

@@ -108,7 +108,7 @@ class Reallocation(Move):
         """A step for each component, sized by the posterior widths that its members imply."""
         size = STEP / np.sqrt(len(shape)) * (0.4 + 1.6 * uniforms[0])
         step = dict(zip(self.parameters, size * (2 * uniforms[1:] - 1), strict=True))
-        new, log_ratio, variance = {}, 0.0, error_variance
+        new, log_ratio, variance = {}, jnp.zeros(()), error_variance
         if "spread" in shape:
             log_ratio = step["spread"] * jax.lax.rsqrt(1 + members)
             new["spread"] = shape["spread"] * jnp.exp(log_ratio)

@@ -1,6 +1,6 @@
 """Splits a model's arguments into data, which compiled code takes as input, and the rest."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -51,7 +51,7 @@ class Arguments:
         return [self.leaves[index] for index in self.traced]
 
     @property
-    def signature(self) -> Hashable | None:
+    def signature(self) -> tuple[Any, ...] | None:
         """What compiled code depends on, or None if that cannot be told by comparing it."""
         parts = [
             (leaf.shape, leaf.dtype) if index in self.traced else (type(leaf), leaf)
@@ -65,7 +65,7 @@ class Arguments:
         """``(args, kwargs)`` with ``data`` in its places."""
         given = dict(zip(self.traced, data, strict=True))
         leaves = [given.get(index, leaf) for index, leaf in enumerate(self.leaves)]
-        return jax.tree.unflatten(self.tree, leaves)  # type: ignore[no-any-return]
+        return jax.tree.unflatten(self.tree, leaves)
 
     def bind(self, model: Callable[..., Any]) -> tuple["Arguments", Program]:
         """Read the model. If it needs its data's values while it is traced, they are constants."""

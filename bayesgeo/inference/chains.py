@@ -140,7 +140,7 @@ class Chains:
         self.cpu_time += time.process_time() - began
         self._states = [states for states, _ in results]
         self.sweeps += BLOCK * thinning
-        return _join([block for _, block in results])  # type: ignore[no-any-return]
+        return _join([block for _, block in results])
 
 
 def _join(groups: list[Any]) -> Any:

@@ -118,7 +118,7 @@ class _Sweeps(MCMCKernel):
         if not isinstance(state.potential_energy, jax.core.Tracer):
             check_start(findings)
         self._sample_fn = self._sample_one
-        return state  # type: ignore[no-any-return]
+        return state
 
     def _sample_one(self, program: Program, state: State) -> State:
         chain = self.advance(program, state.chain, state.chain.sweeps < state.num_warmup)

@@ -56,7 +56,7 @@ def is_smooth(program: Program) -> bool:
 
     def gradient(key: PRNGKeyArray) -> Values:
         values, _ = find_start(program, key, jnp.array(-1.0))
-        return jax.grad(lambda v: log_likelihood(program.run(lambda s: v[s["name"]])))(values)  # type: ignore[no-any-return]
+        return jax.grad(lambda v: log_likelihood(program.run(lambda s: v[s["name"]])))(values)
 
     try:
         gradients = jax.jit(jax.vmap(gradient))(jax.random.split(jax.random.key(0), 8))

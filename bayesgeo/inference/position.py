@@ -43,11 +43,11 @@ class Position:
 
     def active(self, plate: str) -> Bool[Array, "slot ..."]:
         """The mask that the variable plate yields."""
-        return self._trace[plate]["infer"][COUNTS].active  # type: ignore[no-any-return]
+        return self._trace[plate]["infer"][COUNTS].active
 
     def prior(self, site: str) -> dist.Distribution:
         """A site's prior, given the other unknowns."""
-        return self._trace[site]["fn"]  # type: ignore[no-any-return]
+        return self._trace[site]["fn"]
 
     def log_prior(self, site: str) -> Float[Array, "..."]:
         """A site's log prior by batch element, which is 0 in unused slots."""
@@ -58,11 +58,11 @@ class Position:
         if name in self.current.sums:
             return self.current.sums[name].rows
         term, _, *arguments = self.program.trace(self.current.values)[name]["args"]
-        return jax.vmap(term)(*arguments)  # type: ignore[no-any-return]
+        return jax.vmap(term)(*arguments)
 
     def total(self, name: str) -> Float[Array, "..."]:
         """The value of a ``slot_sum`` before any edit."""
-        return self.program.trace(self.current.values, self.current)[name]["value"]  # type: ignore[no-any-return]
+        return self.program.trace(self.current.values, self.current)[name]["value"]
 
     def part(self, plate: str, slot: Slot) -> Values:
         """The values in one slot."""

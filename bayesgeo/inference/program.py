@@ -81,7 +81,7 @@ def _all_terms(
     empty = Terms(rows, jnp.zeros(shape))
     # A refused birth counts one past the last slot, and would overwrite it in every chain.
     slots = jnp.minimum(largest_among_chains(count), len(rows))
-    return jax.lax.fori_loop(0, slots, add, empty)  # type: ignore[no-any-return]
+    return jax.lax.fori_loop(0, slots, add, empty)
 
 
 class _Cache(Messenger):
@@ -153,9 +153,7 @@ def select[Tree](condition: Any, chosen: Tree, otherwise: Tree) -> Tree:
     """``jnp.where`` over matching trees of arrays."""
     if condition is True:
         return chosen
-    return jax.tree.map(  # type: ignore[no-any-return]
-        lambda a, b: a if a is b else jnp.where(condition, a, b), chosen, otherwise
-    )
+    return jax.tree.map(lambda a, b: a if a is b else jnp.where(condition, a, b), chosen, otherwise)
 
 
 class Evaluation(NamedTuple):
@@ -180,7 +178,7 @@ class Program:
         """Trace the model, with ``choose(site)`` as the value of each unknown."""
         with handlers.block(), handlers.trace() as trace, cache or Messenger(), Assign(choose):
             self.model(*self.args, **self.kwargs)
-        return trace  # type: ignore[no-any-return]
+        return trace
 
     def trace(self, values: Values, current: Point | None = None) -> Trace:
         """Trace the model at ``values``; at the ``current`` point its sums are reused."""
@@ -206,8 +204,8 @@ class Program:
         likelihood = log_likelihood(trace) if affected else current.log_likelihood
 
         def settle(accepted: Array) -> Point:
-            kept = select(accepted, (values, prior, likelihood), tuple(current[:3]))
-            return Point(*kept, {name: keep(accepted) for name, keep in cache.keep.items()})  # type: ignore[call-arg]
+            kept = select(accepted, (values, prior, likelihood), current[:3])
+            return Point(*kept, {name: keep(accepted) for name, keep in cache.keep.items()})
 
         return Evaluation(prior, likelihood, settle, cache.afresh if certain else set())
 

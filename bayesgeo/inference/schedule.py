@@ -41,11 +41,11 @@ class Sampled:
 
 
 def _concatenate(blocks: list[Block]) -> Block:
-    return jax.tree.map(lambda *arrays: np.concatenate(arrays, axis=1), *blocks)  # type: ignore[no-any-return]
+    return jax.tree.map(lambda *arrays: np.concatenate(arrays, axis=1), *blocks)
 
 
 def _take(draws: Block, kept: slice) -> Block:
-    return jax.tree.map(lambda array: array[:, kept], draws)  # type: ignore[no-any-return]
+    return jax.tree.map(lambda array: array[:, kept], draws)
 
 
 def warm_up(chains: Chains, sweeps: int | None, budget: Budget, progress: Progress) -> None:

@@ -178,7 +178,7 @@ def read_structure(model: Callable[[], Any]) -> Structure:
     def run(choose: Callable[[dict[str, Any]], Any]) -> Trace:
         with handlers.block(), handlers.trace() as trace, Assign(choose):
             handlers.seed(model, jax.random.key(0))()
-        return trace  # type: ignore[no-any-return]
+        return trace
 
     first = run(_placeholder)
     latent, deterministic, plates = _describe(first)

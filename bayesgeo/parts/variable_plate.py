@@ -49,7 +49,7 @@ class TruncatedCount(dist.Distribution):
         super().__init__(batch_shape=prior.batch_shape)
 
     @property
-    def support(self) -> constraints.Constraint:  # type: ignore[override]
+    def support(self) -> constraints.Constraint:
         return constraints.integer_interval(self.low, self.high)
 
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Int[Array, "..."]:
@@ -118,7 +118,7 @@ class _Outermost(_Member):
     def __enter__(self) -> None:
         _PYRO_STACK.insert(0, self)
 
-    def __exit__(self, *exception: object) -> None:  # type: ignore[override]
+    def __exit__(self, *exception: object) -> None:
         _PYRO_STACK.remove(self)
 
 

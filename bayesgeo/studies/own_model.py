@@ -36,7 +36,7 @@ def _load_model(study: OwnStudy) -> Callable[..., Any]:
         raise InputError(f"{study.model}{place}: {type(error).__name__}: {error}") from error
     if not callable(model):
         raise InputError(f"{study.model} must define a function named `model`.")
-    return model  # type: ignore[no-any-return]
+    return model
 
 
 def jobs(study: OwnStudy) -> list[Job]:

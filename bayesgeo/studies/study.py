@@ -21,13 +21,13 @@ class _Settings(BaseModel):
 class Sampler(_Settings):
     """Arguments of ``bg.sample``. Those left out keep its defaults."""
 
-    seed: int = Field(0, ge=0, lt=2**63)
-    ess: float | None = Field(None, ge=1, le=1e6)
-    num_chains: int | None = Field(None, ge=2, le=4096)
-    num_warmup: int | None = Field(None, ge=0, le=10**9)
-    max_minutes: float | None = Field(None, gt=0)
-    max_sweeps: int | None = Field(None, ge=1)
-    cores: int | None = Field(None, ge=1)
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    ess: float | None = Field(default=None, ge=1, le=1e6)
+    num_chains: int | None = Field(default=None, ge=2, le=4096)
+    num_warmup: int | None = Field(default=None, ge=0, le=10**9)
+    max_minutes: float | None = Field(default=None, gt=0)
+    max_sweeps: int | None = Field(default=None, ge=1)
+    cores: int | None = Field(default=None, ge=1)
 
 
 class _Study(_Settings):

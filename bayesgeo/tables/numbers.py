@@ -38,7 +38,7 @@ def numbers(
 
     def refuse(wrong: np.ndarray, message: str) -> None:
         if wrong.any():
-            index, which = np.argwhere(wrong)[0]
+            index, which = np.argwhere(wrong)[0].tolist()
             (number, row), column = rows[index], columns[which]
             shown = "an empty cell" if row[column] == "" else repr(row[column])[:60]
             raise table.error(f"{shown} {message}", number, column)

@@ -42,11 +42,11 @@ def active_element(
 def weighted_index(weights: Float[Array, " slot"], uniform: Float[Array, ""]) -> Int[Array, ""]:
     """An index with probability in proportion to its weight."""
     cumulative = jax.lax.associative_scan(jnp.add, weights)  # On a CPU, `cumsum` is far slower.
-    return (cumulative <= uniform * cumulative[-1]).sum()  # type: ignore[no-any-return]
+    return (cumulative <= uniform * cumulative[-1]).sum()
 
 
 def normal_quantile(uniform: Float32[Array, "*shape"]) -> Float[Array, "*shape"]:
     """Standard normals from uniforms, so that a move needs to call the generator only once."""
     # Uniforms lie on a grid from 0 in steps of 2^-23, which this centres within (-1, 1).
     centred = 2 * uniform - np.float32(1 - 2**-23)
-    return 2**0.5 * jax.lax.optimization_barrier(jax.lax.erf_inv(centred)).astype(float)  # type: ignore[no-any-return]
+    return 2**0.5 * jax.lax.optimization_barrier(jax.lax.erf_inv(centred)).astype(float)

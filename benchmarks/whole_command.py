@@ -1,0 +1,54 @@
+"""The user's whole wait for `bayesgeo ages` with its defaults, and its peak memory. For Linux."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from machine_speed import SHARED
+
+AGES = SHARED / "data/ages"
+EXAMPLE = Path(__file__).resolve().parents[1] / "models/detrital_ages/synthetic_ages.csv"
+CASES = {
+    "Synthetic example": [EXAMPLE],
+    "detritalPy POR-1": [AGES / "detritalpy_example1.xlsx", "--sample", "POR-1", "--sigma", "1"],
+    "Ludwig": [AGES / "ludwig_mixture.csv", "--sigma", "1"],
+    "Mount Tom": [AGES / "mount_tom.csv", "--sigma", "1"],
+    "Natal SA12/06": [AGES / "natal_group.csv", "--sample", "SA12/06", "--sigma", "1"],
+    "DZmda": [AGES / "dzmda_2sigma.xlsx", "--age-column", "2SJU227"],
+}
+
+
+def run(arguments, folder, seed):
+    """Seconds, megabytes and the summary of one run, with its cache of compiled code in folder."""
+    out = folder / f"seed-{seed}"
+    command = [Path(sys.executable).with_name("bayesgeo"), "ages", *arguments]
+    began = time.monotonic()
+    process = subprocess.Popen(
+        [*command, "--out", out, "--seed", str(seed)],
+        env=os.environ | {"JAX_COMPILATION_CACHE_DIR": str(folder / "cache")},
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
+    _, _, usage = os.wait4(process.pid, 0)
+    seconds = time.monotonic() - began
+    return seconds, usage.ru_maxrss * 1024 / 1e6, json.loads((out / "summary.json").read_text())
+
+
+if __name__ == "__main__":
+    print("| Sample | Grains | First run, s | Three later runs, s | Peak, MB | R-hat | Least ESS |")
+    print("|---" * 7 + "|")
+    for name, arguments in CASES.items():
+        with tempfile.TemporaryDirectory() as folder:
+            runs = [run(arguments, Path(folder), seed) for seed in range(4)]
+        (first, *later), memory, summaries = zip(*runs, strict=True)
+        checks = [check for summary in summaries for check in summary["diagnostics"].values()]
+        print(
+            f"| {name} | {summaries[0]['n_data']} | {first:.1f} "
+            f"| {', '.join(f'{seconds:.1f}' for seconds in later)} | {max(memory):.0f} "
+            f"| {max(c['r_hat'] for c in checks):.5f} | {min(c['ess'] for c in checks):.0f} |",
+            flush=True,
+        )
