@@ -59,6 +59,20 @@ def test_a_count_that_was_never_drawn_is_refused(result):
         bg.ages.components(result, 1)
 
 
+def test_the_default_table_has_enough_draws_and_a_rare_one_says_that_it_has_not(result):
+    assert bg.ages.components(result).table["ess"].min() > 400
+    assert bg.ages.components(result, int(result.posterior["k"].max())).table["ess"].max() < 50
+
+
+def test_a_grain_that_no_allowed_component_can_reach_is_not_ignored():
+    with pytest.warns(bg.ConvergenceWarning) as caught:
+        found = bg.ages.fit(
+            [99, 100, 101, 100, 99, 200], 1.0, family="zero-width", max_components=1
+        )
+    assert "underflows" in str(caught[0].message)
+    assert not found.attrs["converged"]
+
+
 def test_a_default_bound_that_binds_is_raised():
     peaks = np.repeat(100.0 * np.arange(1, 33), 6) + np.random.default_rng(0).normal(0, 3, 192)
     found = bg.ages.fit(peaks, 3.0, family="zero-width")
@@ -76,6 +90,7 @@ def test_a_default_bound_that_binds_is_raised():
         ([1, 2, 3, 4, 5], [1, 1, 0, 1, 1], "positive.*index 2"),
         ([1, 2, 3, 4, 5], [1, 1], "shapes"),
         ([1, 1, 1, 1, 1], 0, "all equal"),
+        ([1, 2, 2, 4, 5], 0, "rounding"),
     ],
 )
 def test_bad_arrays_are_refused(age, error, message):

@@ -40,9 +40,11 @@ def setting(name):
     model = Mixture(family, BOUND, priors)
     grains = Grains.of(np.linspace(300, 900, 12), 0 if exact else np.linspace(20, 60, 12))
 
+    error = np.broadcast_to(grains.error, grains.age.shape)
+
     def observe(key, draw):
         shape = {name: draw[name] for name in ("weight", *model.parameters)}
-        return (grains._replace(age=simulate(key, grains.error, **shape)),)
+        return (grains._replace(age=simulate(key, error, **shape)),)
 
     return model, grains, observe, fitting.moves(model, error_free=exact)
 
@@ -68,6 +70,12 @@ def test_all_moves_together_return_the_prior(name):
 def test_all_moves_together_keep_the_posterior(name):
     model, grains, observe, moves = setting(name)
     assert drift(UnevenCount(model), moves, grains, observe=observe, sweeps=15) < LIMIT
+
+
+@pytest.mark.parametrize("index", [0, 1], ids=["split", "birth"])
+def test_each_jump_keeps_the_posterior_and_its_cached_densities(index):
+    model, grains, observe, moves = setting("normal")
+    assert drift(UnevenCount(model), [moves[index]], grains, observe=observe) < LIMIT
 
 
 def test_mixture_moves_combine_with_the_general_ones():

@@ -40,6 +40,8 @@ SAME = {
     "title": "Zircon ages, with errors\n\n" + table(),
     "title over semicolons": "Ages, errors; 2024\n" + table("age;error", "{};{}"),
     "units row": table("age,error\n(Ma),(Ma)"),
+    "dashes for units": table("grain,age,error\n-,Ma,Ma", "g,{},{}"),
+    "header on two lines": table('"Best\nage",error'),
     "repeated header": table().replace("\n98", "\nage,error\n98"),
     "error first": table("error,age", "{1},{0}"),
     "trailing separator": table(row="{},{},"),

@@ -18,11 +18,13 @@ from bayesgeo.ages.jumps import LightBirthDeath, SplitMerge
 from bayesgeo.ages.model import Grains, Mixture
 from bayesgeo.ages.options import DEFAULT_BOUND, LARGEST_BOUND, Family, Priors, checked_grains
 from bayesgeo.ages.reallocation import Reallocation, allocate
+from bayesgeo.ages.relabelling import effective_sizes, relabel
 from bayesgeo.inference.driver import MINUTES, ConvergenceWarning, sample
 from bayesgeo.inference.kernels import ReversibleJump
 from bayesgeo.inference.moves.move import Move
 from bayesgeo.inference.moves.random_walk import RandomWalk
 from bayesgeo.inference.position import Position
+from bayesgeo.posterior.diagnostics import LEAST_ESS
 
 # The density must converge at this many grains, evenly spaced in rank.
 WATCHED_GRAINS = 16
@@ -50,10 +52,12 @@ def _derived(position: Position, key: PRNGKeyArray) -> dict[str, Array]:
     component = allocate(position, jax.random.uniform(key, grains.age.shape, np.float32))
     members = jax.ops.segment_sum(grains.counted, component, len(active))
     ranks = np.linspace(0, 1, WATCHED_GRAINS) * (grains.counted.sum() - 1)
-    total = position.total("density")[ranks.round().astype(int)]
+    total, weight = position.total("density"), jnp.where(active, position["weight"], jnp.nan)
     return {
+        "weight": weight / jnp.nansum(weight),
         "occupied": (members > 0).sum(),
-        "density": total / jnp.where(active, position["weight"], 0).sum(),
+        "density": total[ranks.round().astype(int)] / jnp.nansum(weight),
+        "unexplained": (grains.counted * (total <= jnp.finfo(total.dtype).tiny)).sum(),
     }
 
 
@@ -62,6 +66,21 @@ def _kernel(model: Mixture, error_free: bool) -> ReversibleJump:
     """Kept, so that samples of like size share compiled code."""
     sweep = moves(model, error_free=error_free)
     return ReversibleJump(model, moves=sweep, default_moves=False, derived=_derived)
+
+
+def _doubt_about_bound(result: xr.DataTree, bound: int, chosen: bool) -> str | None:
+    """What is wrong with a result whose bound on k binds, if anything."""
+    if unexplained := int(result["posterior"]["unexplained"].max()):
+        return (
+            f"with k at most {bound}, the likelihood of {unexplained} of the grains underflows, as "
+            "no component is near them. Raise max_components, or remove outliers."
+        )
+    if not chosen:
+        return (
+            f"k still reaches its bound of {bound}, so its posterior depends on that bound. "
+            "Allow more time, or choose the bound yourself with max_components."
+        )
+    return None
 
 
 def fit(
@@ -89,7 +108,7 @@ def fit(
         The draws of ``k``, of ``occupied`` (how many components own a grain) and of each
         component's parameters, whose ``weight`` sums to 1.
     """
-    age, error = checked_grains(age, error, family)
+    age, error = checked_grains(age, error, family, priors)
     grains, deadline = Grains.of(age, error), time.monotonic() + 60 * max_minutes
     bound = DEFAULT_BOUND if max_components is None else max_components
 
@@ -97,7 +116,13 @@ def fit(
         return float(np.mean(counts == bound))
 
     def hopeless(draws: Mapping[str, np.ndarray]) -> bool:
-        return share_at_bound(np.array_split(draws["k"], 2, axis=1)[1]) > CLEARLY_BINDING
+        if may_rise:
+            return share_at_bound(np.array_split(draws["k"], 2, axis=1)[1]) > CLEARLY_BINDING
+        return bool(draws["unexplained"].all())
+
+    def table_is_sound(draws: Mapping[str, np.ndarray]) -> bool:
+        least = min(options.get("ess", LEAST_ESS), LEAST_ESS)
+        return bool(effective_sizes(relabel(draws, age, error)).min() > least)
 
     while True:
         may_rise = max_components is None and bound < LARGEST_BOUND
@@ -105,27 +130,21 @@ def fit(
         minutes = max(deadline - time.monotonic(), 0) / 60
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", ConvergenceWarning)
-            stop = hopeless if may_rise else None
-            result = sample(kernel, grains, max_minutes=minutes, stop=stop, **options)
+            result = sample(
+                kernel, grains, max_minutes=minutes, stop=hopeless, until=table_is_sound, **options
+            )
         binds = share_at_bound(result["posterior"]["k"].to_numpy()) > BINDING
         if not (binds and may_rise and time.monotonic() < deadline):
             break
         bound *= 2
 
+    if binds and (doubt := _doubt_about_bound(result, bound, max_components is not None)):
+        result.attrs["converged"] = 0
+        warnings.warn(f"Not converged: {doubt}", ConvergenceWarning, stacklevel=2)
     for warning in caught:
         warnings.warn(warning.message, stacklevel=2)
-    if binds and max_components is None:
-        result.attrs["converged"] = 0
-        warnings.warn(
-            f"The posterior of k still reaches its bound of {bound}, so it depends on that bound. "
-            "Allow more time, or choose the bound yourself with max_components=.",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
     result.attrs |= {"family": family, "priors": priors, "max_components": bound}
     result.attrs["bound_binds"] = int(binds)
-    weight = result["posterior"]["weight"]
-    result["posterior"]["weight"] = weight / weight.sum("k_slot")
     coordinates = {"grain": np.arange(len(age))}
     result["observed_data"] = xr.Dataset({"age": ("grain", age)}, coordinates)
     result["constant_data"] = xr.Dataset({"error": ("grain", error)}, coordinates)

@@ -24,7 +24,7 @@ FEWEST_GRAINS, MOST_GRAINS = 5, 20_000
 
 
 def checked_grains(
-    age: ArrayLike, error: ArrayLike, family: Family
+    age: ArrayLike, error: ArrayLike, family: Family, priors: Priors
 ) -> tuple[np.ndarray, np.ndarray]:
     """Ages and errors as arrays of one length, if a mixture of this family can be fitted."""
     age, error = (np.ma.filled(np.ma.asarray(values, float), np.nan) for values in (age, error))
@@ -47,4 +47,9 @@ def checked_grains(
             raise InputError(f"{rule}; index {first} holds {age[first]:g} ± {error[first]:g}.")
     if exact and np.ptp(age) == 0:
         raise InputError("The ages are all equal and have no errors, so they have no scale.")
+    if exact and priors == "geological" and len(np.unique(age)) < len(age):
+        raise InputError(
+            "Equal ages with no error would let a component shrink onto them without limit. "
+            "Give their rounding as an error: the rounding step divided by √12."
+        )
     return age, error

@@ -17,9 +17,10 @@ def plot_density(
     ax, (age, error) = axes_or_new(ax, result), measurements(result)
     only_measured = result.attrs["family"] == "zero-width"
     curve = density(result, k, measured=only_measured)
-    edges = np.linspace(
-        curve.index[0], curve.index[-1], int(np.clip(6 * np.sqrt(len(age)), 15, 150))
-    )
+    low, high = curve.index[[0, -1]]
+    # Bins finer than the errors would show only noise and rounding.
+    width = max((high - low) / np.clip(6 * np.sqrt(len(age)), 15, 150), np.median(error))
+    edges = np.arange(low, high + width, width)
     heights = np.histogram(age, edges, density=True)[0]
     ax.stairs(heights, edges, fill=True, color=GREY, label=f"{len(age):,} grains")
     ax.fill_between(
@@ -31,14 +32,22 @@ def plot_density(
         linewidth=0,
         label="95% credible band",
     )
+    given = "" if k is None else f" given k = {k}"
     blurred = "Blurred by the errors"
     ax.plot(curve["mean"], color=BLUE, label=blurred if only_measured else "True ages")
     if error.any() and not only_measured:
         ax.plot(density(result, k, measured=True)["mean"], "k--", linewidth=0.8, label=blurred)
     ax.plot(age, np.zeros_like(age), "k|", markersize=5, alpha=0.5, clip_on=False, zorder=3)
-    ax.set(xlabel=f"Age ({unit})", ylabel=f"Probability density (per {unit})")
-    ax.set(xlim=edges[[0, -1]], ylim=(0, None))
-    ax.legend(frameon=False, title="All k" if k is None else f"Given k = {k}")
+    ax.set(xlabel=f"Age ({unit})", ylabel=f"Density{given} (per {unit})")
+    ax.set(xlim=(low, high), ylim=(0, None))
+    ax.legend(
+        frameon=False,
+        ncols=4,
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
+        fontsize="small",
+        borderaxespad=0,
+    )
     return ax
 
 
@@ -57,11 +66,13 @@ def plot_memberships(
     ax, (age, _) = axes_or_new(ax, result), measurements(result)
     order, edges = age.argsort(kind="stable"), np.arange(len(age) + 1) - 0.5
     tops = found.memberships.to_numpy()[order].cumsum(1).T
-    palette = colormaps["tab10" if found.k <= 10 else "turbo"].resampled(max(found.k, 10))
+    palette = colormaps["tab10" if found.k <= 10 else "tab20"]
     for index, (top, centre) in enumerate(zip(tops, found.table["age"], strict=True)):
         bottom = tops[index - 1] if index else 0
         label = f"{index + 1}: {centre:.4g} {unit}"
-        ax.stairs(top, edges, baseline=bottom, fill=True, color=palette(index), label=label)
+        ax.stairs(
+            top, edges, baseline=bottom, fill=True, color=palette(index % palette.N), label=label
+        )
     ticks = np.unique(np.linspace(0, len(age) - 1, 9).round().astype(int))
     ax.set_xticks(ticks, [f"{value:.4g}" for value in age[order][ticks]])
     ax.set(xlabel=f"Grains in order of age ({unit})", ylabel="Membership probability")

@@ -1,11 +1,14 @@
 """The mixture's density in each posterior draw, and its credible band."""
 
+from typing import Any
+
 import jax
 import numpy as np
 import pandas as pd
 import xarray as xr
 from jaxtyping import Float
 from numpy.typing import ArrayLike
+from scipy.special import softmax
 
 from bayesgeo.ages.families import component_density
 from bayesgeo.ages.options import PARAMETERS
@@ -27,17 +30,17 @@ def measurements(result: xr.DataTree) -> tuple[np.ndarray, np.ndarray]:
     return result["observed_data"]["age"].to_numpy(), result["constant_data"]["error"].to_numpy()
 
 
-def select_draws(result: xr.DataTree, k: int | None, most: int) -> Draws:
+def select_draws(posterior: Any, k: int | None, most: int) -> Draws:
     """Weights and parameters in at most ``most`` evenly spaced draws, with ``k`` components."""
-    posterior = result["posterior"]
-    counts = posterior["k"].to_numpy().ravel()
+    counts = np.ravel(posterior["k"])
     chosen = np.arange(counts.size) if k is None else np.flatnonzero(counts == k)
     if not chosen.size:
         raise ValueError(f"No draw has k = {k}; they run from {counts.min()} to {counts.max()}.")
     chosen = chosen[np.linspace(0, chosen.size - 1, min(chosen.size, most)).astype(int)]
     return {
-        name: posterior[name].to_numpy().reshape(counts.size, -1)[chosen, : counts[chosen].max()]
-        for name in ("weight", *PARAMETERS[result.attrs["family"]])
+        name: np.asarray(posterior[name]).reshape(counts.size, -1)[chosen, : counts[chosen].max()]
+        for name in ("weight", *PARAMETERS["skew-t"])
+        if name in posterior
     }
 
 
@@ -68,10 +71,9 @@ def _grid(age: np.ndarray, error: np.ndarray) -> np.ndarray:
 
 
 def _typical_error(at: np.ndarray, age: np.ndarray, error: np.ndarray) -> np.ndarray:
-    """The median error of the grains nearest in age."""
-    by_age = pd.Series(error, age).sort_index()
-    window = max(5, len(age) // 10)
-    return np.interp(at, by_age.index, by_age.rolling(window, center=True, min_periods=1).median())
+    """A smooth running mean of the errors, over about a twentieth of the range of ages."""
+    bandwidth = (np.ptp(age) + error.mean()) / 20
+    return softmax(-0.5 * ((at[:, None] - age) / bandwidth) ** 2, axis=1) @ error
 
 
 def density(
@@ -93,7 +95,7 @@ def density(
     age, error = measurements(result)
     at = _grid(age, error) if at is None else np.atleast_1d(np.asarray(at, float))
     blur = _typical_error(at, age, error) if measured else np.zeros_like(at)
-    draws = select_draws(result, k, CURVE_DRAWS)
+    draws = select_draws(result["posterior"], k, CURVE_DRAWS)
     counts = np.isfinite(draws["weight"]).sum(1)
     curves = np.add.reduceat(weighted_densities(draws, at, blur), counts.cumsum() - counts)
     low, high = np.quantile(curves, INTERVAL, axis=0)

@@ -34,8 +34,8 @@ def _with_units_row(table: Table) -> Table:
     """Join a row such as ``(Ma), (Ma)`` to the header above it."""
     cells = [text(cell) for cell in table.rows[0][1]]
     known = {*headers.UNITS, *headers.ERROR, "%", "ppm", "1", "2"}
-    parts = [headers.words(cell) for cell in cells if cell]
-    if not all(set(part) <= known and set(part) - {"1", "2"} for part in parts):
+    parts = [part for cell in cells if (part := headers.words(cell))]
+    if not parts or not all(set(part) <= known and set(part) - {"1", "2"} for part in parts):
         return table
     header = [f"{title} {cell}".strip() for title, cell in zip(table.header, cells, strict=False)]
     return replace(table, header=header, rows=table.rows[1:])

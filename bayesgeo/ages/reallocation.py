@@ -26,7 +26,7 @@ def allocate(position: Position, uniforms: Float[Array, " grain"]) -> Int[Array,
 
     def cumulate(slot: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         total = carry[0] + jnp.where(slot < count, terms[slot], 0)
-        return total, carry[1] + (total < threshold)
+        return total, carry[1] + (total <= threshold)
 
     threshold = uniforms * position.total("density")
     start = jnp.zeros_like(threshold), jnp.zeros(threshold.shape, np.int32)

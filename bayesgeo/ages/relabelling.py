@@ -1,6 +1,7 @@
 """The components at one k, matched from draw to draw by the grains that they own."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,25 +9,31 @@ import xarray as xr
 from jaxtyping import Float, Int
 from scipy.optimize import linear_sum_assignment
 
-from bayesgeo.ages.predictive import measurements, select_draws, weighted_densities
-from bayesgeo.posterior.diagnostics import INTERVAL
+from bayesgeo.ages.predictive import (
+    CURVE_DRAWS,
+    TILE_AGES,
+    Draws,
+    measurements,
+    select_draws,
+    weighted_densities,
+)
+from bayesgeo.posterior.diagnostics import INTERVAL, r_hat_and_ess
 
-MOST_DRAWS, FEWEST_DRAWS, MOST_PROBABILITIES = 4000, 400, 10_000_000
-MOST_ROUNDS = 50
+MOST_DRAWS, MOST_LANDMARKS, MOST_ROUNDS = 4000, 256, 50
 # The table's names for the parameters.
 TITLES = {"weight": "proportion", "position": "age"}
 
 
 @dataclass(frozen=True, eq=False)
 class Components:
-    """The components given ``k``, numbered from the youngest, from ``draws`` posterior draws.
+    """The components given ``k``, numbered from the youngest.
 
-    ``table`` has each parameter's median and 95% interval, and the expected number of ``grains``.
-    ``memberships`` has each grain's probability of belonging to each component.
+    ``table`` has each parameter's median and 95% interval, the expected number of ``grains``,
+    and the ``ess`` that they rest on. ``memberships`` has each grain's probability of belonging
+    to each component.
     """
 
     k: int
-    draws: int
     table: pd.DataFrame
     memberships: pd.DataFrame
 
@@ -48,28 +55,54 @@ def stephens(
     return order
 
 
+def _memberships(
+    draws: Draws, age: np.ndarray, error: np.ndarray
+) -> Float[np.ndarray, "draw slot grain"]:
+    terms = weighted_densities(draws, age, error).reshape(*draws["weight"].shape, -1)
+    terms += np.finfo(float).tiny
+    return np.divide(terms, terms.sum(1, keepdims=True), out=terms)
+
+
+def _landmarks(age: np.ndarray) -> Int[np.ndarray, " landmark"]:
+    """Grains evenly spaced in rank and in age, so that large and small components both own some."""
+    order = age.argsort()
+    if len(age) <= MOST_LANDMARKS:
+        return order
+    by_age = np.searchsorted(age[order], np.linspace(age.min(), age.max(), MOST_LANDMARKS // 2))
+    return order[np.union1d(by_age, np.linspace(0, len(age) - 1, MOST_LANDMARKS // 2).astype(int))]
+
+
+def relabel(posterior: Any, age: np.ndarray, error: np.ndarray, k: int | None = None) -> Draws:
+    """The draws with ``k`` components, each component in one slot, from the youngest on."""
+    if k is None:
+        k = int(np.bincount(np.ravel(posterior["k"])).argmax())
+    draws, landmarks = select_draws(posterior, k, MOST_DRAWS), _landmarks(age)
+    order = stephens(
+        _memberships(draws, age[landmarks], error[landmarks]), draws["position"].argsort(1)
+    )
+    order = order[:, np.median(np.take_along_axis(draws["position"], order, 1), axis=0).argsort()]
+    return {name: np.take_along_axis(values, order, 1) for name, values in draws.items()}
+
+
+def effective_sizes(draws: Draws) -> Float[np.ndarray, " slot"]:
+    """Each relabelled component's least ESS, with the chains laid end to end."""
+    sizes = [[r_hat_and_ess(series[None])[1] for series in values.T] for values in draws.values()]
+    return np.nan_to_num(np.min(sizes, axis=0), nan=1)
+
+
 def components(result: xr.DataTree, k: int | None = None) -> Components:
     """Relabel the draws that have ``k`` components, by default the most probable number."""
     age, error = measurements(result)
-    if k is None:
-        k = int(np.bincount(result["posterior"]["k"].to_numpy().ravel()).argmax())
-    most = np.clip(MOST_PROBABILITIES // max(k * len(age), 1), FEWEST_DRAWS, MOST_DRAWS)
-    draws = select_draws(result, k, int(most))
-    probabilities = weighted_densities(draws, age, error).reshape(-1, k, len(age))
-    probabilities += np.finfo(float).tiny
-    probabilities /= probabilities.sum(1, keepdims=True)
-
-    order = stephens(probabilities, draws["position"].argsort(1))
-    each = np.arange(len(order))[:, None]
-    order = order[:, np.median(draws["position"][each, order], axis=0).argsort()]
-    memberships = probabilities[each, order].mean(0)
+    draws = relabel(result["posterior"], age, error, k)
+    count, k = draws["weight"].shape
+    fewer = {name: values[:: max(count // CURVE_DRAWS, 1)] for name, values in draws.items()}
+    batches = (slice(first, first + TILE_AGES) for first in range(0, len(age), TILE_AGES))
+    memberships = np.hstack([_memberships(fewer, age[b], error[b]).mean(0) for b in batches])
     columns = {"grains": memberships.sum(1)}
     for name, values in draws.items():
-        title, summary = (
-            TITLES.get(name, name),
-            np.quantile(values[each, order], [0.5, *INTERVAL], 0),
-        )
+        title, summary = TITLES.get(name, name), np.quantile(values, [0.5, *INTERVAL], 0)
         columns |= dict(zip([title, f"{title}_low", f"{title}_high"], summary, strict=True))
     numbers = pd.RangeIndex(1, k + 1, name="component")
+    table = pd.DataFrame(columns | {"ess": effective_sizes(draws)}, numbers)
     by_grain = pd.DataFrame(memberships.T, pd.RangeIndex(len(age), name="grain"), numbers)
-    return Components(k, len(order), pd.DataFrame(columns, numbers), by_grain)
+    return Components(k, table, by_grain)

@@ -3,12 +3,11 @@
 import math
 import time
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
-import numpy as np
 import xarray as xr
 from numpyro.infer import HMC, NUTS
 
@@ -18,7 +17,15 @@ from bayesgeo.inference.kernels import Metropolis, ReversibleJump
 from bayesgeo.inference.nuts import Hamiltonian, is_smooth
 from bayesgeo.inference.progress import Progress
 from bayesgeo.inference.results import assemble
-from bayesgeo.inference.schedule import WARMUP, Budget, describe, sample_until_converged, warm_up
+from bayesgeo.inference.schedule import (
+    WARMUP,
+    Budget,
+    Condition,
+    describe,
+    sample_until_converged,
+    warm_up,
+)
+from bayesgeo.posterior.diagnostics import LEAST_ESS
 
 MINUTES = 15
 # More chains fill the processor's vectors, but each must be long enough for R-hat to settle.
@@ -50,14 +57,15 @@ def sample(
     /,
     *args: Any,
     seed: int = 0,
-    ess: float = 400,
+    ess: float = LEAST_ESS,
     num_chains: int | None = None,
     num_warmup: int | None = None,
     max_minutes: float = MINUTES,
     max_sweeps: int | None = None,
     cores: int | None = None,
     progress_bar: bool = True,
-    stop: Callable[[Mapping[str, np.ndarray]], bool] | None = None,
+    stop: Condition | None = None,
+    until: Condition | None = None,
     **kwargs: Any,
 ) -> xr.DataTree:
     """Sample the posterior of ``model(*args, **kwargs)`` until it has converged.
@@ -77,6 +85,7 @@ def sample(
         cores: How many cores to use. By default, all.
         progress_bar: Whether to show progress on standard error.
         stop: Given the posterior draws at each check; the run ends if it returns True.
+        until: Given the draws once all else has converged; the run goes on if it returns False.
 
     Returns:
         The draws, with NaN in unused slots. ``attrs["converged"]`` is 1 if every monitored
@@ -109,14 +118,14 @@ def sample(
         fixed = num_warmup is not None or isinstance(kernel, Hamiltonian)
         warm_up(chains, warmup if fixed else None, budget, progress)
         warmed = chains.sweeps
-        sampled = sample_until_converged(chains, ess, budget, progress, stop)
+        sampled = sample_until_converged(chains, ess, budget, progress, stop, until)
         verdict = describe(sampled.diagnostics)
         progress.show("Converged" if sampled.converged else "Not converged", verdict, 1)
 
     settings = {
         "seed": seed,
         "target_ess": ess,
-        "warmup_sweeps": warmed,
+        "warmup_sweeps": warmed + sampled.discarded_sweeps,
         "sampling_time": time.monotonic() - began,
         "cpu_time": chains.cpu_time,
     }

@@ -130,7 +130,7 @@ class _Cache(Messenger):
             for slot in slots
         ]
         for index, (slot, row) in enumerate(zip(slots, rows, strict=True)):
-            counted = slot < count
+            counted = (slot >= 0) & (slot < count)
             for earlier in slots[:index]:
                 counted &= slot != earlier
             before = jnp.where(slot < old_count, _row(old.rows, slot), 0)
@@ -139,7 +139,9 @@ class _Cache(Messenger):
         def keep(accepted: Array) -> Terms:
             kept = old.rows
             for slot, row in zip(slots, rows, strict=True):
-                kept = kept.at[jnp.where(accepted, slot, len(kept))].set(row, mode="drop")
+                kept = kept.at[jnp.where(accepted & (slot >= 0), slot, len(kept))].set(
+                    row, mode="drop"
+                )
             return Terms(kept, jnp.where(accepted, total, old.total))
 
         msg["value"], self.keep[name] = total, keep

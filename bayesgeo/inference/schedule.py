@@ -13,10 +13,12 @@ from bayesgeo.posterior.diagnostics import R_HAT_LIMIT, monitored, passes, r_hat
 
 WARMUP = 500
 LONGEST_WARMUP = 32 * WARMUP
-FIRST_CHECK = 10 * BLOCK
+FIRST_CHECK = 20 * BLOCK
 LEAST_GROWTH, MOST_GROWTH = 1.2, 2.0
 # When the store is full, every second draw is dropped and the thinning doubles.
 LEAST_STORE, STORE_PER_ESS = 8000, 4
+
+Condition = Callable[[Mapping[str, np.ndarray]], bool]
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Sampled:
 
     draws: Block
     thinning: int
+    discarded_sweeps: int = 0
     diagnostics: dict[str, tuple[float, float]] = field(default_factory=dict)
     converged: bool = False
 
@@ -76,6 +79,16 @@ def _judge(chains: Chains, sampled: Sampled, ess: float, *, thorough: bool) -> S
     return sampled
 
 
+def _began_below(draws: Block) -> bool:
+    """Whether some chain began lower than any has been in the second half of the run.
+
+    That marks a late arrival. A visit to another mode does not, and must not be discarded.
+    """
+    likelihood = draws["sample_stats"]["log_likelihood"]
+    second_half = likelihood[:, likelihood.shape[1] // 2 :]
+    return bool(np.median(likelihood[:, :BLOCK], axis=1).min() < second_half.min())
+
+
 def _shortfall(diagnostics: Mapping[str, tuple[float, float]], ess: float) -> float:
     """How many times longer the run needs to be: R-hat - 1 and 1 / ESS both fall as 1 / length."""
     r_hats, sizes = np.transpose(list(diagnostics.values()))
@@ -94,7 +107,8 @@ def sample_until_converged(
     ess: float,
     budget: Budget,
     progress: Progress,
-    stop: Callable[[Mapping[str, np.ndarray]], bool] | None,
+    stop: Condition | None,
+    until: Condition | None,
 ) -> Sampled:
     """Sample in growing stages, whose lengths depend on the draws alone and not on the clock."""
     blocks, thinning, goal = [chains.run(1, adapting=False)], 1, FIRST_CHECK
@@ -111,15 +125,14 @@ def sample_until_converged(
             length += BLOCK
         blocks = [draws := _concatenate(blocks)]
         last = budget.spent(chains) or bool(stop and stop(draws["posterior"]))
-        whole = _judge(chains, Sampled(draws, thinning), ess, thorough=last)
-        if whole.converged:
-            return whole
-        # One chain that was slow to find the posterior should not hold the run back for ever.
-        late = Sampled(_take(draws, slice(length // 2, None)), thinning)
-        if _judge(chains, late, ess, thorough=False).converged:
-            return late
-        if last:
-            return whole
-        detail, shortfall = describe(whole.diagnostics), _shortfall(whole.diagnostics, ess)
+        sampled = _judge(chains, Sampled(draws, thinning), ess, thorough=last)
+        if not sampled.converged and _began_below(draws):
+            late = Sampled(_take(draws, slice(length // 2, None)), thinning, length // 2 * thinning)
+            sampled = late if _judge(chains, late, ess, thorough=False).converged else sampled
+        if sampled.converged and until and not until(sampled.draws["posterior"]):
+            sampled.converged, store = False, LEAST_GROWTH * store
+        if sampled.converged or last:
+            return sampled
+        detail, shortfall = describe(sampled.diagnostics), _shortfall(sampled.diagnostics, ess)
         needed = length * thinning * min(shortfall, 100)
         goal = int(length * thinning * np.clip(shortfall**0.7, LEAST_GROWTH, MOST_GROWTH))

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from bayesgeo.inference.moves.move import Move, Outcome, accept
+from bayesgeo.inference.moves.move import Move, Outcome, Proposal, accept
 from bayesgeo.inference.position import Position
-from bayesgeo.inference.program import Point, Program, Values
+from bayesgeo.inference.program import Evaluation, Point, Program, Values
 from bayesgeo.parts.variable_plate import with_event_axes
 
 
@@ -30,44 +30,50 @@ def begin(program: Program, moves: Sequence[Move], values: Values, key: PRNGKeyA
 
 
 def _repeat(
-    program: Program, move: Move, point: Point, memory: Any, key: PRNGKeyArray, rate: Array
-) -> tuple[Point, Any, Array, set[str], set[str]]:
-    """Try one move ``repeats`` times.
-
-    Also returns the plates that it appended to, and the sums that it is sure to compute afresh.
-    """
-    reordered: set[str] = set()
+    program: Program,
+    move: Move,
+    point: Point,
+    memory: Any,
+    key: PRNGKeyArray,
+    rate: Array,
+    shuffle: bool,
+) -> tuple[Point, Any, Array, set[str]]:
+    """Try one move ``repeats`` times. Also returns the sums that it is sure to compute afresh."""
     afresh: set[str] = set()
 
     def step(carry: Any, numbers: Any) -> tuple[Any, None]:
-        (point, memory, accepted_count, nan_count), (noise, uniform) = carry, numbers
+        (point, memory, accepted_count, nan_count), (noise, uniform, index) = carry, numbers
         proposal = move.propose(Position(program, point, point.values), noise, memory)
-        position = proposal.position
-        reordered.update(position.edits.reordered)
-        new = program.evaluate(position.values, point, position.edits, proposal.log_ratio is None)
+        position, certain = proposal.position, proposal.log_ratio is None
+        new = program.evaluate(position.values, point, position.edits, certain)
         afresh.update(new.summed_afresh)
-        if proposal.log_ratio is None:
-            outcome = Outcome(jnp.array(True), jnp.ones(()), rate, uniform[1])
-            memory, failed = move.update(memory, proposal, outcome), jnp.isnan(new.log_likelihood)
-            return (new.settle(True), memory, accepted_count + 1, nan_count + failed), None
-        possible = jnp.isfinite(new.log_prior) & (proposal.log_ratio > -jnp.inf)
-        change = new.log_prior + new.log_likelihood - point.log_prior - point.log_likelihood
-        log_odds = jnp.where(
-            possible & jnp.isfinite(new.log_likelihood), change + proposal.log_ratio, -jnp.inf
+        possible, log_odds = (True, jnp.zeros(())) if certain else _odds(point, new, proposal)
+        accepted = certain or accept(log_odds, uniform[0])
+        outcome = Outcome(
+            jnp.asarray(accepted), jnp.exp(jnp.minimum(log_odds, 0)), rate, uniform[1]
         )
-        accepted = accept(log_odds, uniform[0])
-        outcome = Outcome(accepted, jnp.exp(jnp.minimum(log_odds, 0)), rate, uniform[1])
+        point, memory = new.settle(accepted), move.update(memory, proposal, outcome)
+        for number, plate in enumerate(sorted(position.edits.reordered) if shuffle else ()):
+            lots = jax.random.fold_in(jax.random.fold_in(keys[1], index), number)
+            point = _shuffle(program, point, plate, lots)
         failed = possible & jnp.isnan(new.log_likelihood)
-        memory = move.update(memory, proposal, outcome)
-        return (new.settle(accepted), memory, accepted_count + accepted, nan_count + failed), None
+        return (point, memory, accepted_count + accepted, nan_count + failed), None
 
-    keys = jax.random.split(key, move.repeats + 1)
-    noise = jax.vmap(lambda key: move.draw(key, program))(keys[1:])
+    keys = jax.random.split(key, move.repeats + 2)
+    noise = jax.vmap(lambda key: move.draw(key, program))(keys[2:])
     numbers = noise, jax.random.uniform(keys[0], (move.repeats, 2))
     numbers = jax.lax.optimization_barrier(numbers)  # Or XLA generates them again at each use.
     start = point, memory, jnp.zeros(()), jnp.zeros(())
-    (point, memory, *counts), _ = jax.lax.scan(step, start, numbers)
-    return point, memory, jnp.array([move.repeats, *counts]), reordered, afresh
+    (point, memory, *counts), _ = jax.lax.scan(step, start, (*numbers, jnp.arange(move.repeats)))
+    return point, memory, jnp.array([move.repeats, *counts]), afresh
+
+
+def _odds(point: Point, new: Evaluation, proposal: Proposal) -> tuple[Array, Array]:
+    """Whether the prior and the move allow a proposal, and its log odds of acceptance."""
+    possible = jnp.isfinite(new.log_prior) & (proposal.log_ratio > -jnp.inf)
+    change = new.log_prior + new.log_likelihood - point.log_prior - point.log_likelihood
+    finite = possible & jnp.isfinite(new.log_likelihood)
+    return possible, jnp.where(finite, change + proposal.log_ratio, -jnp.inf)
 
 
 def _shuffle(program: Program, point: Point, plate: str, key: PRNGKeyArray) -> Point:
@@ -99,21 +105,18 @@ def _refresh(program: Program, point: Point, names: set[str]) -> Point:
 
 def sweep(program: Program, moves: Sequence[Move], chain: Chain, adapting: Array) -> Chain:
     """Try every move. Step sizes adapt by Robbins and Monro's rule while ``adapting``."""
-    keys = jax.random.split(chain.key, len(moves) + 2)
+    keys = jax.random.split(chain.key, len(moves) + 1)
     rate = jnp.where(adapting, (1 + chain.sweeps / 10) ** -0.6, 0)
     point, memories, tallies, stale = chain.point, [], [], set(chain.point.sums)
+    # `append` puts newborns last, which a move that tells slots apart would notice.
+    shuffle = not all(move.ignores_order(program) for move in moves)
     for index, (move, memory) in enumerate(zip(moves, chain.memories, strict=True)):
-        point, memory, tally, reordered, afresh = _repeat(
-            program, move, point, memory, keys[index], rate
+        point, memory, tally, afresh = _repeat(
+            program, move, point, memory, keys[index], rate, shuffle
         )
         stale -= afresh
         memories.append(memory)
         tallies.append(tally)
-        # `append` puts newborns last, which a move that tells slots apart would notice.
-        if not all(move.ignores_order(program) for move in moves):
-            for number, plate in enumerate(sorted(reordered)):
-                key = jax.random.fold_in(jax.random.fold_in(keys[-2], index), number)
-                point = _shuffle(program, point, plate, key)
     tally = jnp.where(adapting, 0, chain.tally + jnp.stack(tallies))
     point = _refresh(program, point, stale)
     return Chain(point, tuple(memories), tally, chain.sweeps + 1, keys[-1])

@@ -9,10 +9,8 @@ import xarray as xr
 from arviz_stats.base import array_stats
 from jaxtyping import Float
 
-R_HAT_LIMIT = 1.01
+R_HAT_LIMIT, LEAST_ESS = 1.01, 400
 INTERVAL = (0.025, 0.975)
-# Of a larger array, this many evenly spaced elements are checked.
-MOST_ELEMENTS = 32
 
 Series = Float[np.ndarray, "chain draw"]
 
@@ -31,10 +29,9 @@ def monitored(draws: Mapping[str, np.ndarray], in_plates: Collection[str]) -> di
             series[f"{name} (mean square)"] = np.nansum(flat**2, -1) / active
         elif values.ndim == 2:
             series[name] = flat[..., 0]
-        elif size := flat.shape[-1]:
-            for element in np.linspace(0, size - 1, min(size, MOST_ELEMENTS)).astype(int):
-                index = ", ".join(map(str, np.unravel_index(element, values.shape[2:])))
-                series[f"{name}[{index}]"] = flat[..., element]
+        else:
+            for element, index in enumerate(np.ndindex(values.shape[2:])):
+                series[f"{name}{list(index)}"] = flat[..., element]
     return series
 
 

@@ -19,7 +19,7 @@ def axes_or_new(ax: Axes | None, result: xr.DataTree) -> Axes:
         ax = pyplot.subplots(figsize=(7, 3.5), layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
     if not result.attrs["converged"]:
-        ax.set_title("Not converged", loc="left", color=RED)
+        ax.set_title("Not converged", loc="left", color=RED, pad=20)
     return ax
 
 

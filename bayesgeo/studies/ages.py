@@ -8,6 +8,7 @@ import xarray as xr
 
 import bayesgeo as bg
 from bayesgeo.ages.reading import Sample
+from bayesgeo.posterior.diagnostics import LEAST_ESS
 from bayesgeo.studies.job import Exhibit, Findings, Job
 from bayesgeo.studies.report import credible_range, with_interval
 from bayesgeo.studies.study import AgesStudy
@@ -16,6 +17,12 @@ FILES = (
     *(f"{name}.svg" for name in ("count", "density", "density_given_k", "memberships", "trace_k")),
     *(f"{name}.csv" for name in ("components", "memberships", "density")),
 )
+
+MEANINGS = {
+    "spread": " Spread is the standard deviation of the true ages.",
+    "skew": " Skew is the skew-normal's δ, from −1 (a tail of young ages) to 1.",
+    "tail": " Tail weight is 1 / degrees of freedom.",
+}
 
 
 def jobs(study: AgesStudy) -> list[Job]:
@@ -70,9 +77,13 @@ def _examine(study: AgesStudy, sample: Sample, result: xr.DataTree) -> Findings:
         )
     if study.k and not visited:
         answer.append(f"No draw has k = {study.k}, so it is too improbable to tabulate.")
-    answer.append(
-        f"Given k = {found.k}, the medians and 95% intervals of {found.draws:,} draws are:"
-    )
+    if (least := found.table["ess"].min()) <= LEAST_ESS:
+        answer.append(
+            f"The table for k = {found.k} rests on an ESS of only {least:.0f}, so its intervals "
+            "are rough. A larger --ess gives more."
+        )
+    caption = f"Given k = {found.k}: medians and 95% intervals."
+    caption += "".join(text for name, text in MEANINGS.items() if name in found.table)
 
     grains = {"grain": sample.grains} if sample.grains else {}
     memberships = pd.DataFrame(grains | {"age": sample.age, "error_1_sigma": sample.error})
@@ -109,4 +120,4 @@ def _examine(study: AgesStudy, sample: Sample, result: xr.DataTree) -> Findings:
         "memberships": memberships.set_axis(pd.Index(sample.rows, name="row")),
         "density": bg.ages.density(result, measured=study.family == "zero-width"),
     }
-    return Findings(answer, _shown(found.table, unit), answers, figures, tables)
+    return Findings(answer, caption, _shown(found.table, unit), answers, figures, tables)

@@ -21,11 +21,13 @@ class Exhibit(NamedTuple):
 class Findings:
     """A model's part of the outputs.
 
-    ``answer`` and ``shown`` open the report, ``answers`` join the summary, and ``tables`` are
+    ``answer`` opens the report, then the table ``shown`` under its ``caption``;
+    ``answers`` join the summary, and ``tables`` are
     saved as CSV under their names.
     """
 
     answer: list[str]
+    caption: str
     shown: "pd.DataFrame"
     answers: dict[str, Any]
     figures: list[Exhibit]

@@ -60,9 +60,7 @@ def complete(job: Job, study: Study, folder: Path) -> dict[str, Any]:
 
     findings = job.examine(result)
     summary = (
-        _common_summary(job, study, result, doubts)
-        | {"answer": findings.answer[:-1]}
-        | findings.answers
+        _common_summary(job, study, result, doubts) | {"answer": findings.answer} | findings.answers
     )
     trace = partial(bg.plot_trace, result, "log_likelihood")
     figures = [*findings.figures, Exhibit("trace", "The trace of the log-likelihood.", trace)]

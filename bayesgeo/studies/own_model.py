@@ -70,11 +70,11 @@ def _examine(result: xr.DataTree) -> Findings:
     table = pd.DataFrame.from_dict(rows, "index", columns=["median", "low", "high"]).rename_axis(
         "quantity"
     )
-    answer, figures = ["The medians and 95% intervals are:"], []
+    answer, figures = [], []
     if "k" in rows and posterior["k"].dtype.kind == "i":
         counts = bg.count_probabilities(result)
         best = counts["probability"].idxmax()
-        answer.insert(0, f"The most probable k is {best}, and k is {credible_range(counts)}.")
+        answer.append(f"The most probable k is {best}, and k is {credible_range(counts)}.")
         figures = [
             Exhibit(
                 "count",
@@ -85,5 +85,10 @@ def _examine(result: xr.DataTree) -> Findings:
         ]
     shown = table[:MOST_SHOWN].apply(lambda row: with_interval(*row), axis=1).to_frame("Value")
     return Findings(
-        answer, shown, {"parameters": table.to_dict("index")}, figures, {"parameters": table}
+        answer,
+        "Medians and 95% intervals.",
+        shown,
+        {"parameters": table.to_dict("index")},
+        figures,
+        {"parameters": table},
     )

@@ -77,7 +77,7 @@ def _filled(rows: Sequence[Sequence[object]]) -> list[Row]:
 def _read_text(path: Path) -> list[tuple[list[Row], str | None]]:
     """The file's rows under each separator that it may use."""
     content = UnicodeDammit(path.read_bytes(), user_encodings=ENCODINGS).unicode_markup or ""
-    lines = [line.strip(" ") for line in io.StringIO(content, newline=None).read().split("\n")]
+    lines = [line.strip(" \n") + "\n" for line in io.StringIO(content, newline=None)]
     return [
         (
             _filled(list(csv.reader(lines, delimiter=mark, skipinitialspace=True))),
