@@ -114,10 +114,11 @@ def sample_until_converged(
     blocks, thinning, goal = [chains.run(1, adapting=False)], 1, FIRST_CHECK
     count, length = blocks[0]["sample_stats"]["lp"].shape
     store = max(max(LEAST_STORE, STORE_PER_ESS * ess) / count, 2 * FIRST_CHECK)
-    detail, needed = "", 4.0 * goal
+    detail, needed = "", 2.0 * goal
     while True:
         while length * thinning < goal and not budget.spent(chains):
-            if length >= store:
+            # Recording is not free, so thin as soon as the store is sure to fill.
+            if length >= store or (length >= 8 * BLOCK and needed > 2 * store * thinning):
                 blocks = [_take(_concatenate(blocks), slice((length + 1) % 2, None, 2))]
                 length, thinning = (length + 1) // 2, 2 * thinning
             progress.show("Sampling", detail, length * thinning / max(needed, goal))
