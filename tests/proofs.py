@@ -86,15 +86,17 @@ def drift(model, moves, *args, observe=None, chains=4000, sweeps=30):
         program = bind(model, args, {})
 
         def one(key):
-            prior_key, data_key, direction_key, chain_key = jax.random.split(key, 4)
+            prior_key, other_key, data_key, direction_key, chain_key = jax.random.split(key, 5)
             values, bound = prior_draw(program, prior_key), program
             if observe:
                 bound = replace(program, args=observe(data_key, program.draw(values)))
             first = begin(bound, moves, values, chain_key)
+            # Step sizes taken from the chain's own start would make its kernel depend on that.
+            other = begin(bound, moves, prior_draw(program, other_key), chain_key)
             # At equilibrium a jump is as likely to be heading down as up.
             upward = iter(jax.random.bernoulli(direction_key, shape=(len(moves),)))
             memories = jax.tree.map(
-                lambda m: next(upward) if m.dtype == bool else m, first.memories
+                lambda m: next(upward) if m.dtype == bool else m, other.memories
             )
             first = first._replace(memories=memories)
             last = jax.lax.fori_loop(0, sweeps, lambda _, c: sweep(bound, moves, c, False), first)

@@ -52,6 +52,8 @@ def complete(job: Job, study: Study, folder: Path) -> dict[str, Any]:
         warnings.simplefilter("always", bg.ConvergenceWarning)
         result = job.fit(**study.sampler.model_dump(exclude_none=True))
     doubts = [str(w.message) for w in caught if w.category is bg.ConvergenceWarning]
+    for other in (w for w in caught if w.category is not bg.ConvergenceWarning):
+        warnings.showwarning(other.message, other.category, other.filename, other.lineno)
     result.attrs |= {"name": job.name, "study": study.model_dump_json()}
     # The draws are saved first, as they cost the most. What they replace must not outlive them.
     save_posterior(result, folder / POSTERIOR)
