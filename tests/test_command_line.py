@@ -58,7 +58,9 @@ def test_a_model_of_ones_own_runs_as_a_study():
     assert command("run", MODELS / "layers", "--out", "out").exit_code == 0
     found = summary("out")
     assert min(map(int, found["p_k"])) == 3
-    assert found["parameters"]["noise"]["low"] < 4 < found["parameters"]["noise"]["high"]
+    depth, reading = pd.read_csv(MODELS / "layers/synthetic_log.csv").to_numpy().T
+    noise = np.std(reading - np.select([depth < 3, depth < 7], [-10, 12], -2))
+    assert found["parameters"]["noise"]["median"] == pytest.approx(noise, rel=0.1)
 
 
 def test_several_samples_get_a_folder_each_and_their_text_stays_text():

@@ -47,8 +47,9 @@ def test_real_samples_converge_with_defaults(shared, tmp_path, file, options, gr
 
 
 def test_zero_width_components_give_ludwigs_peaks(shared, tmp_path):
-    summary = run(shared, tmp_path, "ludwig_mixture.csv", "--family", "zero-width")
+    summary = run(shared, tmp_path, "ludwig_mixture.csv", "--family", "zero-width", "--ess", "4000")
     ages = [component["age"] for component in summary["components"]]
+    # These are the likelihood's peaks. By quadrature the posterior medians are 0.02 and 0.01 older.
     assert ages == pytest.approx([260.06, 263.09], abs=0.03)
 
 
