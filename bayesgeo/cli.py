@@ -3,7 +3,7 @@
 import gc
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import platformdirs
 import typer
@@ -42,6 +42,11 @@ def _keep_compiled_code() -> None:
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
+def _refuse(error: Exception) -> NoReturn:
+    typer.echo(f"Error: {error}", err=True)
+    raise typer.Exit(BAD_INPUT) from error
+
+
 def _execute(
     studies: Callable[[], list[tuple[str, Study]]], out: Path | None, overwrite: bool
 ) -> None:
@@ -58,9 +63,10 @@ def _execute(
             typer.echo("\n".join([*summary["warnings"], *summary["answer"]]))
             typer.echo(f"Report: {folder / REPORT}")
             converged &= summary["converged"]
-    except (InputError, bg.ModelError) as error:
-        typer.echo(f"Error: {error}", err=True)
-        raise typer.Exit(BAD_INPUT) from error
+    except InputError as error:
+        _refuse(error)
+    except bg.ModelError as error:  # Apart, as naming it loads JAX.
+        _refuse(error)
     if not converged:
         raise typer.Exit(NOT_CONVERGED)
 

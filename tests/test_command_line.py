@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import arviz
@@ -144,6 +146,17 @@ def test_bad_input_ends_before_any_sampling(arguments, study, message):
     assert done.exit_code == 2
     assert message in done.stderr
     assert sorted(path.name for path in Path().iterdir()) == ["grains.csv", "study.toml"]
+
+
+def test_bad_input_is_refused_without_loading_jax():
+    # ArviZ registers a lazy stand-in named jax, so only jaxlib shows a real import.
+    script = (
+        "import sys\n"
+        "from bayesgeo.cli import app\n"
+        "print(app(['ages', 'missing.csv'], standalone_mode=False), 'jaxlib' in sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout.split() == ["2", "False"]
 
 
 def test_folder_names_are_plain_and_distinct():
