@@ -33,9 +33,12 @@ class Components:
     to each component.
     """
 
-    k: int
     table: pd.DataFrame
     memberships: pd.DataFrame
+
+    @property
+    def k(self) -> int:
+        return len(self.table)
 
 
 def stephens(
@@ -105,4 +108,4 @@ def components(result: xr.DataTree, k: int | None = None) -> Components:
     numbers = pd.RangeIndex(1, k + 1, name="component")
     table = pd.DataFrame(columns | {"ess": effective_sizes(draws)}, numbers)
     by_grain = pd.DataFrame(memberships.T, pd.RangeIndex(len(age), name="grain"), numbers)
-    return Components(k, table, by_grain)
+    return Components(table, by_grain)

@@ -52,6 +52,12 @@ def passes(r_hat: Any, ess: Any, target: float) -> Any:
     return (r_hat < R_HAT_LIMIT) & (ess > target)
 
 
+def has_count(result: xr.DataTree) -> bool:
+    """Whether each draw holds one whole number named ``k``."""
+    count = result["posterior"].get("k")
+    return count is not None and count.ndim == 2 and count.dtype.kind == "i"
+
+
 def count_probabilities(result: xr.DataTree, name: str = "k") -> pd.DataFrame:
     """The posterior ``probability`` of each value of a count, and its Monte Carlo ``error``."""
     counts = result["posterior"][name].to_numpy()

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-if TYPE_CHECKING:
-    import pandas as pd
-    import xarray as xr
+import pandas as pd
+import xarray as xr
 
 
 class Exhibit(NamedTuple):
@@ -22,16 +21,15 @@ class Findings:
     """A model's part of the outputs.
 
     ``answer`` opens the report, then the table ``shown`` under its ``caption``;
-    ``answers`` join the summary, and ``tables`` are
-    saved as CSV under their names.
+    ``answers`` join the summary, and ``tables`` are saved as CSV under their names.
     """
 
     answer: list[str]
     caption: str
-    shown: "pd.DataFrame"
+    shown: pd.DataFrame
     answers: dict[str, Any]
     figures: list[Exhibit]
-    tables: "dict[str, pd.DataFrame]"
+    tables: dict[str, pd.DataFrame]
 
 
 @dataclass(frozen=True)
@@ -42,5 +40,5 @@ class Job:
     n_data: int
     notes: list[str]
     files: tuple[str, ...]
-    fit: "Callable[..., xr.DataTree]"
-    examine: "Callable[[xr.DataTree], Findings]"
+    fit: Callable[..., xr.DataTree]
+    examine: Callable[[xr.DataTree], Findings]

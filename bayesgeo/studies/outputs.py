@@ -9,6 +9,7 @@ import xarray as xr
 from pydantic_core import to_json
 
 import bayesgeo as bg
+from bayesgeo.posterior.diagnostics import has_count
 from bayesgeo.posterior.storage import atomic, save_posterior
 from bayesgeo.studies import report
 from bayesgeo.studies.job import Exhibit, Job
@@ -34,8 +35,7 @@ def _common_summary(
         "p_k": {},
         "p_k_error": {},
     }
-    count = result["posterior"].get("k")
-    if count is not None and count.ndim == 2 and count.dtype.kind == "i":
+    if has_count(result):
         counts = bg.count_probabilities(result)
         summary |= {"p_k": counts["probability"].to_dict(), "p_k_error": counts["error"].to_dict()}
     return summary | {

@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 
 import bayesgeo as bg
-from bayesgeo.posterior.diagnostics import INTERVAL
+from bayesgeo.posterior.diagnostics import INTERVAL, has_count
 from bayesgeo.studies.job import Exhibit, Findings, Job
 from bayesgeo.studies.report import credible_range, with_interval
 from bayesgeo.studies.study import OwnStudy
@@ -71,7 +71,7 @@ def _examine(result: xr.DataTree) -> Findings:
         "quantity"
     )
     answer, figures = [], []
-    if "k" in rows and posterior["k"].dtype.kind == "i":
+    if has_count(result):
         counts = bg.count_probabilities(result)
         best = counts["probability"].idxmax()
         answer.append(f"The most probable k is {best}, and k is {credible_range(counts)}.")
