@@ -1,6 +1,5 @@
 """From ages and errors to the posterior of their mixture."""
 
-import time
 import warnings
 from collections.abc import Mapping
 from functools import lru_cache
@@ -19,7 +18,8 @@ from bayesgeo.ages.model import Grains, Mixture
 from bayesgeo.ages.options import DEFAULT_BOUND, LARGEST_BOUND, Family, Priors, checked_grains
 from bayesgeo.ages.reallocation import Reallocation, allocate
 from bayesgeo.ages.relabelling import effective_sizes, relabel
-from bayesgeo.inference.driver import MINUTES, ConvergenceWarning, sample
+from bayesgeo.inference.bound import sample_under_bound
+from bayesgeo.inference.driver import MINUTES, ConvergenceWarning
 from bayesgeo.inference.kernels import ReversibleJump
 from bayesgeo.inference.moves.move import Move
 from bayesgeo.inference.moves.random_walk import RandomWalk
@@ -28,9 +28,6 @@ from bayesgeo.posterior.diagnostics import LEAST_ESS
 
 # The density must converge at this many grains, evenly spaced in rank.
 WATCHED_GRAINS = 16
-# The bound on k binds if it has more probability than the first; a run that has not yet
-# converged is given up only at the second.
-BINDING, CLEARLY_BINDING = 0.001, 0.02
 
 
 def moves(model: Mixture, *, error_free: bool = False) -> list[Move]:
@@ -68,21 +65,6 @@ def _kernel(model: Mixture, error_free: bool) -> ReversibleJump:
     return ReversibleJump(model, moves=sweep, default_moves=False, derived=_derived)
 
 
-def _doubt_about_bound(result: xr.DataTree, bound: int, chosen: bool) -> str | None:
-    """What is wrong with a result whose bound on k binds, if anything."""
-    if unexplained := int(result["posterior"]["unexplained"].max()):
-        return (
-            f"with k at most {bound}, the likelihood of {unexplained} of the grains underflows, as "
-            "no component is near them. Raise max_components, or remove outliers."
-        )
-    if not chosen:
-        return (
-            f"k still reaches its bound of {bound}, so its posterior depends on that bound. "
-            "Allow more time, or choose the bound yourself with max_components."
-        )
-    return None
-
-
 def fit(
     age: ArrayLike,
     error: ArrayLike,
@@ -109,42 +91,34 @@ def fit(
         component's parameters, whose ``weight`` sums to 1.
     """
     age, error = checked_grains(age, error, family, priors)
-    grains, deadline = Grains.of(age, error), time.monotonic() + 60 * max_minutes
     bound = DEFAULT_BOUND if max_components is None else max_components
-
-    def share_at_bound(counts: np.ndarray) -> float:
-        return float(np.mean(counts == bound))
-
-    def hopeless(draws: Mapping[str, np.ndarray]) -> bool:
-        if may_rise:
-            return share_at_bound(np.array_split(draws["k"], 2, axis=1)[1]) > CLEARLY_BINDING
-        return bool(draws["unexplained"].all())
 
     def table_is_sound(draws: Mapping[str, np.ndarray]) -> bool:
         least = min(options.get("ess", LEAST_ESS), LEAST_ESS)
         return bool(effective_sizes(relabel(draws, age, error)).min() > least)
 
-    while True:
-        may_rise = max_components is None and bound < LARGEST_BOUND
-        kernel = _kernel(Mixture(family, bound, priors), not error.any())
-        minutes = max(deadline - time.monotonic(), 0) / 60
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", ConvergenceWarning)
-            result = sample(
-                kernel, grains, max_minutes=minutes, stop=hopeless, until=table_is_sound, **options
-            )
-        binds = share_at_bound(result["posterior"]["k"].to_numpy()) > BINDING
-        if not (binds and may_rise and time.monotonic() < deadline):
-            break
-        bound *= 2
-
-    if binds and (doubt := _doubt_about_bound(result, bound, max_components is not None)):
+    result = sample_under_bound(
+        lambda bound: _kernel(Mixture(family, bound, priors), not error.any()),
+        Grains.of(age, error),
+        "max_components",
+        bound,
+        LARGEST_BOUND if max_components is None else None,
+        max_minutes=max_minutes,
+        stop=lambda draws: bool(draws["unexplained"].all()),
+        until=table_is_sound,
+        **options,
+    )
+    unexplained = int(result["posterior"]["unexplained"].max())
+    if unexplained and result.attrs["bound_binds"]:
         result.attrs["converged"] = 0
-        warnings.warn(f"Not converged: {doubt}", ConvergenceWarning, stacklevel=2)
-    for warning in caught:
-        warnings.warn(warning.message, stacklevel=2)
-    result.attrs |= {"family": family, "priors": priors, "max_components": bound}
-    result.attrs["bound_binds"] = int(binds)
+        warnings.warn(
+            f"Not converged: with k at most {result.attrs['max_components']}, the likelihood of "
+            f"{unexplained} of the grains underflows, as no component is near them. Raise "
+            "max_components, or remove outliers.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    result.attrs |= {"family": family, "priors": priors}
     coordinates = {"grain": np.arange(len(age))}
     result["observed_data"] = xr.Dataset({"age": ("grain", age)}, coordinates)
     result["constant_data"] = xr.Dataset({"error": ("grain", error)}, coordinates)

@@ -18,10 +18,11 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from bayesgeo.ages.families import component_density
 from bayesgeo.ages.model import FORMS, Grains
+from bayesgeo.inference.cache import Values, select
 from bayesgeo.inference.moves.choice import normal_quantile, uniform_index, weighted_index
 from bayesgeo.inference.moves.move import Jump, Proposal
 from bayesgeo.inference.position import Position
-from bayesgeo.inference.program import Program, Values, select
+from bayesgeo.inference.program import Program
 
 # A split's share of weight and its gap have logistic logits of this scale; 1 would be uniform.
 LOGIT_SCALE = 0.7

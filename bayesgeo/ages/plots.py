@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from bayesgeo.ages.predictive import density, measurements
 from bayesgeo.ages.relabelling import Components, components
-from bayesgeo.posterior.plots import BLUE, GREY, axes_or_new
+from bayesgeo.posterior.plots import BLUE, GREY, axes_or_new, legend_above
 
 
 def plot_density(
@@ -40,14 +40,7 @@ def plot_density(
     ax.plot(age, np.zeros_like(age), "k|", markersize=5, alpha=0.5, clip_on=False, zorder=3)
     ax.set(xlabel=f"Age ({unit})", ylabel=f"Density{given} (per {unit})")
     ax.set(xlim=(low, high), ylim=(0, None))
-    ax.legend(
-        frameon=False,
-        ncols=4,
-        loc="lower right",
-        bbox_to_anchor=(1, 1),
-        fontsize="small",
-        borderaxespad=0,
-    )
+    legend_above(ax)
     return ax
 
 

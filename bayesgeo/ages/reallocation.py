@@ -10,9 +10,11 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from bayesgeo.ages.families import component_density
 from bayesgeo.ages.model import FORMS, Grains, log_density
+from bayesgeo.inference.cache import Values, select
 from bayesgeo.inference.moves.move import Move, Proposal, accept
 from bayesgeo.inference.position import Position
-from bayesgeo.inference.program import Program, Values, largest_among_chains, select
+from bayesgeo.inference.program import Program
+from bayesgeo.parts.among_chains import largest_among_chains
 
 # A uniform step's half-width in posterior standard deviations, for one parameter.
 STEP = 2.6

@@ -12,9 +12,10 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from bayesgeo.inference.arguments import Arguments
+from bayesgeo.inference.cache import Values
 from bayesgeo.inference.compiler import compile_program
 from bayesgeo.inference.moves.move import Move
-from bayesgeo.inference.program import Program, Values
+from bayesgeo.inference.program import Program
 from bayesgeo.inference.starting import Findings, check_start
 from bayesgeo.inference.structure import Structure
 
@@ -24,14 +25,16 @@ Block = dict[str, dict[str, np.ndarray]]  # ArviZ group -> name -> (chain, draw,
 
 
 class Kernel(Protocol):
-    """What the driver asks of a kernel. The last three are pure functions of one chain."""
+    """What the driver asks of a kernel. The last four are pure functions of one chain."""
 
+    name: str
     model: Callable[..., Any]
     compiled: dict[Any, Any]
 
-    def moves(self, structure: Structure) -> list[Move]: ...
+    def moves(self, program: Program) -> list[Move]: ...
     def start(self, program: Program, key: PRNGKeyArray, rank: Array) -> tuple[Any, Findings]: ...
     def advance(self, program: Program, state: Any, adapting: Array, /) -> Any: ...
+    def cold(self, state: Any, /) -> Any: ...
     def record(self, program: Program, state: Any, /) -> tuple[Values, Values]: ...
 
 
@@ -45,6 +48,7 @@ def usable_cores() -> int:
 @dataclass(frozen=True)
 class _Compiled:
     structure: Structure
+    moves: list[str]
     start: Any
     run: Any
 
@@ -89,7 +93,8 @@ def _compile(
     compiled_start = pool.submit(_in_double_precision(compile_program), starting)
     running = jax.jit(run).lower(data, starting.out_info[0], np.int64(1), np.True_)
     compiled_run = compile_program(running)
-    return _Compiled(program.structure, compiled_start.result(), compiled_run)
+    moves = [move.name for move in kernel.moves(program)]
+    return _Compiled(program.structure, moves, compiled_start.result(), compiled_run)
 
 
 class Chains:
@@ -111,9 +116,9 @@ class Chains:
             if arguments.signature is not None:
                 kernel.compiled[arguments.signature, width] = compiled
         self.structure: Structure = compiled.structure
-        self.sweeps, self.cpu_time = 0, 0.0
+        self.kernel, self.moves, self.sweeps, self.cpu_time = kernel, compiled.moves, 0, 0.0
         self._run, self._pool = _in_double_precision(compiled.run), pool
-        self._data = jax.device_put(arguments.data)
+        self._data, self._width = jax.device_put(arguments.data), width
         # Every group gets small and large counts, so that all have the same work to do.
         numbers = np.arange(groups * width).reshape(width, groups).T
         ranks = (numbers + 0.5) / numbers.size
@@ -125,8 +130,14 @@ class Chains:
         self._states = [states for states, _ in started]
 
     def gather(self, read: Callable[[Any], Any]) -> Any:
-        """Some part of the state of every chain."""
-        return _join([read(states) for states in self._states])
+        """Some part of the state of every chain. ``read`` sees that of one."""
+        host = [jax.tree.map(_on_host, states) for states in self._states]
+        chains = [
+            read(jax.tree.map(lambda array, index=index: array[index], states))
+            for states in host
+            for index in range(self._width)
+        ]
+        return jax.tree.map(lambda *arrays: np.stack(arrays), *chains)
 
     def run(self, thinning: int, *, adapting: bool) -> Block:
         """``BLOCK`` more draws from every chain, ``thinning`` sweeps apart."""
@@ -141,6 +152,10 @@ class Chains:
         self._states = [states for states, _ in results]
         self.sweeps += BLOCK * thinning
         return _join([block for _, block in results])
+
+
+def _on_host(array: Array) -> np.ndarray | None:
+    return None if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key) else np.asarray(array)
 
 
 def _join(groups: list[Any]) -> Any:

@@ -3,20 +3,22 @@
 import math
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
+import numpy as np
 import xarray as xr
 from numpyro.infer import HMC, NUTS
 
+from bayesgeo.inference import defaults
 from bayesgeo.inference.arguments import Arguments
 from bayesgeo.inference.chains import BLOCK, Chains, Kernel, usable_cores
-from bayesgeo.inference.kernels import Metropolis, ReversibleJump
-from bayesgeo.inference.nuts import Hamiltonian, is_smooth
+from bayesgeo.inference.kernels import Metropolis, ReversibleJump, Sweeps
+from bayesgeo.inference.nuts import Nuts
 from bayesgeo.inference.progress import Progress
-from bayesgeo.inference.results import assemble
+from bayesgeo.inference.results import assemble, evaluations, ladder
 from bayesgeo.inference.schedule import (
     WARMUP,
     Budget,
@@ -25,22 +27,37 @@ from bayesgeo.inference.schedule import (
     sample_until_converged,
     warm_up,
 )
+from bayesgeo.inference.smoothness import smooth_sites
+from bayesgeo.inference.tempering import Annealed, Tempered
 from bayesgeo.posterior.diagnostics import LEAST_ESS
 
 MINUTES = 15
 # More chains fill the processor's vectors, but each must be long enough for R-hat to settle.
 FEWEST_CHAINS, MOST_CHAINS_A_CORE, ESS_A_CHAIN = 8, 16, 300
+# The rungs of a ladder are doubled while its swaps are accepted less often than this.
+FEWEST_RUNGS, MOST_RUNGS, LEAST_SWAPPING = 10, 40, 0.3
 
 
 class ConvergenceWarning(UserWarning):
     """The draws may not represent the posterior."""
 
 
+def sweeping_kernel(model: Any, arguments: Arguments) -> Sweeps:
+    """The kernel for ``model`` that can be heated, which NumPyro's own cannot."""
+    if isinstance(model, Sweeps):
+        return model
+    model = model.model if isinstance(model, HMC) else model
+    _, program = arguments.bind(model)
+    if program.structure.counts:
+        return ReversibleJump(model)
+    return Metropolis(model, moves=defaults.gradient_moves(program))
+
+
 def _choose_kernel(model: Any, arguments: Arguments, warmup: int) -> Kernel:
-    if isinstance(model, ReversibleJump | Metropolis):
+    if isinstance(model, Sweeps):
         return model
     if isinstance(model, HMC):
-        return Hamiltonian(model, warmup)
+        return Nuts(model, warmup)
     if not callable(model):
         raise TypeError(
             "bg.sample takes a model function, or a bg.ReversibleJump, bg.Metropolis or "
@@ -49,7 +66,39 @@ def _choose_kernel(model: Any, arguments: Arguments, warmup: int) -> Kernel:
     _, program = arguments.bind(model)
     if program.structure.counts:
         return ReversibleJump(model)
-    return Hamiltonian(NUTS(model), warmup) if is_smooth(program) else Metropolis(model)
+    smooth = len(smooth_sites(program)) == len(program.structure.latent)
+    return Nuts(NUTS(model), warmup) if smooth else Metropolis(model)
+
+
+def require(**least_by_name: tuple[float | None, float]) -> None:
+    for name, (value, least) in least_by_name.items():
+        if value is not None and not least <= value < 2**63:
+            raise ValueError(f"{name} must be at least {least}, and finite; got {value}.")
+
+
+def share_chains(num_chains: int, cores: int) -> tuple[int, int]:
+    """How many groups to run, and how many chains each holds."""
+    groups = min(cores, num_chains)
+    return groups, math.ceil(num_chains / groups)
+
+
+def _doubts(result: xr.DataTree, verdict: str) -> Iterator[str]:
+    if not result.attrs["converged"]:
+        yield (
+            f"Not converged after {result.attrs['sweeps']:,} sweeps ({verdict}): do not rely on "
+            "these draws. Allow more with max_minutes or max_sweeps."
+        )
+    if diverged := int(np.sum(result["sample_stats"].get("diverging", 0))):
+        yield (
+            f"{diverged} draws of NUTS diverged or met NaN, so the result may be biased. Look for "
+            "NaN in the forward model, reparameterise, or pass NUTS(model, target_accept_prob=0.95)."
+        )
+    if "moves" in result and (failed := int(result["moves"]["nan"].sum())):
+        share = failed / float(result["moves"]["proposed"].sum())
+        yield (
+            f"The likelihood was NaN {failed:,} times ({100 * share:.2g}% of proposals), so the "
+            "posterior leaves those models out. Mend the forward model, or narrow the prior."
+        )
 
 
 def sample(
@@ -63,6 +112,8 @@ def sample(
     max_minutes: float = MINUTES,
     max_sweeps: int | None = None,
     cores: int | None = None,
+    tempering: bool | int | None = None,
+    annealing: bool = False,
     progress_bar: bool = True,
     stop: Condition | None = None,
     until: Condition | None = None,
@@ -83,6 +134,9 @@ def sample(
         max_minutes: The run ends after this long, converged or not.
         max_sweeps: The run ends after this many sweeps of each chain, warm-up included.
         cores: How many cores to use. By default, all.
+        tempering: Whether to use parallel tempering, or with how many rungs. By default it starts
+            if chains settle in different modes, unless the kernel has ``default_moves=False``.
+        annealing: Whether to cool from the prior to the posterior in the first half of warm-up.
         progress_bar: Whether to show progress on standard error.
         stop: Given the posterior draws at each check; the run ends if it returns True.
         until: Given the draws once all else has converged; the run goes on if it returns False.
@@ -91,60 +145,57 @@ def sample(
         The draws, with NaN in unused slots. ``attrs["converged"]`` is 1 if every monitored
         quantity has R-hat under 1.01 and enough ESS; otherwise a warning is raised too.
     """
-    for name, value, least in [
-        ("seed", seed, 0),
-        ("ess", ess, 1),
-        ("num_chains", num_chains, 2),
-        ("num_warmup", num_warmup, 0),
-        ("cores", cores, 1),
-    ]:
-        if value is not None and not least <= value < 2**63:
-            raise ValueError(f"{name} must be at least {least}, and finite; got {value}.")
+    rungs = FEWEST_RUNGS if tempering is True else tempering or None
+    require(seed=(seed, 0), ess=(ess, 1), num_chains=(num_chains, 2), num_warmup=(num_warmup, 0))
+    require(cores=(cores, 1), tempering=(rungs, 2))
+    if rungs and annealing:
+        raise ValueError("Choose tempering or annealing, not both.")
     cores = cores or usable_cores()
-    if num_chains is None:
-        affordable = 2 ** math.floor(math.log2(ess / ESS_A_CHAIN))
-        num_chains = int(max(min(affordable, MOST_CHAINS_A_CORE * cores), FEWEST_CHAINS))
-    groups = min(cores, num_chains)
-    width = math.ceil(num_chains / groups)
+    affordable = min(2 ** math.floor(math.log2(ess / ESS_A_CHAIN)), MOST_CHAINS_A_CORE * cores)
     warmup = BLOCK * math.ceil((2 * WARMUP if num_warmup is None else num_warmup) / BLOCK)
+    settings = {"seed": seed, "target_ess": ess, "cpu_time": 0.0, "evaluations": 0.0}
 
-    with jax.enable_x64(), ThreadPoolExecutor(groups) as pool, Progress(progress_bar) as progress:
+    with jax.enable_x64(), ThreadPoolExecutor(cores) as pool, Progress(progress_bar) as progress:
         progress.show("Compiling")
-        arguments = Arguments.split(args, kwargs)
+        arguments, began = Arguments.split(args, kwargs), None
         kernel = _choose_kernel(model, arguments, warmup)
-        chains = Chains(kernel, arguments, groups, width, seed, pool)
-        began = time.monotonic()
-        budget = Budget(began + 60 * max_minutes, max_sweeps or math.inf)
-        fixed = num_warmup is not None or isinstance(kernel, Hamiltonian)
-        warm_up(chains, warmup if fixed else None, budget, progress)
-        warmed = chains.sweeps
-        sampled = sample_until_converged(chains, ess, budget, progress, stop, until)
+        may_divide = tempering is None and getattr(kernel, "default_moves", True)
+        if annealing:
+            kernel = Annealed(sweeping_kernel(model, arguments), warmup // 2, 1.0)
+        while True:
+            if rungs:
+                progress.show("Compiling", f"{rungs} temperatures")
+                kernel = Tempered(sweeping_kernel(model, arguments), rungs)
+            count = num_chains or int(max(FEWEST_CHAINS, 0 if rungs else affordable))
+            chains = Chains(kernel, arguments, *share_chains(count, cores), seed, pool)
+            began = began or time.monotonic()
+            budget = Budget(began + 60 * max_minutes, max_sweeps or math.inf)
+            fixed = num_warmup is not None or isinstance(kernel, Nuts | Annealed)
+            warm_up(chains, warmup if fixed else None, budget, progress)
+            warmed, sampled = chains.sweeps, None
+            if not (rungs and isinstance(tempering, bool | None) and _too_sparse(chains, budget)):
+                divisible = may_divide and not rungs
+                sampled = sample_until_converged(
+                    chains, ess, budget, progress, stop, until, divisible
+                )
+            settings["cpu_time"] += chains.cpu_time
+            settings["evaluations"] += evaluations(chains) if chains.moves else math.nan
+            if sampled and not sampled.divided:
+                break
+            rungs = 2 * rungs if rungs else FEWEST_RUNGS
         verdict = describe(sampled.diagnostics)
         progress.show("Converged" if sampled.converged else "Not converged", verdict, 1)
 
-    settings = {
-        "seed": seed,
-        "target_ess": ess,
-        "warmup_sweeps": warmed + sampled.discarded_sweeps,
-        "sampling_time": time.monotonic() - began,
-        "cpu_time": chains.cpu_time,
-    }
-    result = assemble(kernel, chains, sampled, arguments, settings)
-    if not sampled.converged:
-        warnings.warn(
-            f"Not converged after {chains.sweeps:,} sweeps ({verdict}): do not rely on these "
-            "draws. Allow more with max_minutes or max_sweeps.",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
-    if (
-        "diverging" in (statistics := sampled.draws["sample_stats"])
-        and statistics["diverging"].any()
-    ):
-        warnings.warn(
-            f"{statistics['diverging'].sum()} draws of NUTS diverged, so the result may be biased. "
-            "Reparameterise, or pass NUTS(model, target_accept_prob=0.95).",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
+    settings["warmup_sweeps"] = warmed + sampled.discarded_sweeps
+    settings["sampling_time"] = time.monotonic() - began
+    result = assemble(chains, sampled, arguments, settings)
+    for doubt in _doubts(result, verdict):
+        warnings.warn(doubt, ConvergenceWarning, stacklevel=2)
     return result
+
+
+def _too_sparse(chains: Chains, budget: Budget) -> bool:
+    """Whether a ladder that has been placed needs more rungs, and can have them."""
+    chains.run(1, adapting=False)
+    swaps = ladder(chains)["acceptance"]
+    return len(swaps) < MOST_RUNGS and not budget.spent(chains) and swaps.mean() < LEAST_SWAPPING

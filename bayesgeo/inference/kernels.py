@@ -1,6 +1,5 @@
 """The reversible-jump and Metropolis-Hastings kernels, for `bg.sample` and for NumPyro's MCMC."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,19 +9,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from numpyro.infer.mcmc import MCMCKernel
 
-from bayesgeo.inference.moves.birth_death import BirthDeath
+from bayesgeo.inference import defaults
+from bayesgeo.inference.cache import Values
 from bayesgeo.inference.moves.move import Move
-from bayesgeo.inference.moves.random_walk import RandomWalk
 from bayesgeo.inference.position import Position
-from bayesgeo.inference.program import Program, Values, bind
+from bayesgeo.inference.program import Program, bind
 from bayesgeo.inference.starting import Findings, check_start, find_start
-from bayesgeo.inference.structure import Structure
 from bayesgeo.inference.sweep import Chain, begin, sweep
 from bayesgeo.parts.variable_plate import ModelError
-
-JUMPS_PER_SWEEP = 12
-# A site gets one step a sweep for each of its elements, within these limits.
-FEWEST_STEPS, MOST_STEPS_IN_PLATE, MOST_STEPS = 2, 12, 200
 
 
 class State(NamedTuple):
@@ -34,7 +28,7 @@ class State(NamedTuple):
     num_warmup: Int[Array, ""]
 
 
-class _Sweeps(MCMCKernel):
+class Sweeps(MCMCKernel):
     """What the two kernels share: all but the decision to jump."""
 
     sample_field = "z"
@@ -50,36 +44,33 @@ class _Sweeps(MCMCKernel):
     ) -> None:
         if not moves and not default_moves:
             raise ValueError("With default_moves=False, give at least one move in moves=.")
-        self.model, self._moves, self._default_moves = model, tuple(moves), default_moves
-        self._derived = derived
+        self.model, self._moves, self.default_moves = model, tuple(moves), default_moves
+        self._derived, self.name = derived, type(self).__name__
         self.compiled: dict[Any, Any] = {}
         self._sample_fn: Any = None
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"compiled": {}, "_sample_fn": None}
 
-    def _jumps(self, structure: Structure) -> list[Move]:
+    def _defaults(self, program: Program) -> list[Move]:
         raise NotImplementedError
 
-    def moves(self, structure: Structure) -> list[Move]:
+    def moves(self, program: Program) -> list[Move]:
         """The moves of one sweep, in order."""
-        defaults = self._jumps(structure)
-        for name, site in structure.latent.items():
-            if name not in structure.plates:
-                most = MOST_STEPS_IN_PLATE if site.plates else MOST_STEPS
-                steps = min(max(math.prod(site.shape), FEWEST_STEPS), most)
-                defaults.append(RandomWalk(name, repeats=steps))
-        return [*(defaults if self._default_moves else ()), *self._moves]
+        return [*(self._defaults(program) if self.default_moves else ()), *self._moves]
 
     # The driver's side: pure functions of one chain.
 
     def start(self, program: Program, key: PRNGKeyArray, rank: Array) -> tuple[Chain, Findings]:
         first, rest = jax.random.split(key)
         values, findings = find_start(program, first, rank)
-        return begin(program, self.moves(program.structure), values, rest), findings
+        return begin(program, self.moves(program), values, rest), findings
 
     def advance(self, program: Program, chain: Chain, adapting: Array) -> Chain:
-        return sweep(program, self.moves(program.structure), chain, adapting)
+        return sweep(program, self.moves(program), chain, adapting)
+
+    def cold(self, chain: Chain) -> Chain:
+        return chain
 
     def record(self, program: Program, chain: Chain) -> tuple[Values, Values]:
         point = chain.point
@@ -107,7 +98,7 @@ class _Sweeps(MCMCKernel):
             chain, findings = self.start(program, key, jnp.array(-1.0))
             if given:
                 values = program.filled(chain.point.values | given)
-                chain = begin(program, self.moves(program.structure), values, chain.key)
+                chain = begin(program, self.moves(program), values, chain.key)
             return _state(chain, jnp.asarray(num_warmup)), findings
 
         if not jax.dtypes.issubdtype(rng_key.dtype, jax.dtypes.prng_key):
@@ -141,25 +132,33 @@ def _state(chain: Chain, num_warmup: Array) -> State:
     return State(point.values, -point.log_prior - point.log_likelihood, chain, num_warmup)
 
 
-class ReversibleJump(_Sweeps):
+class ReversibleJump(Sweeps):
     """Reversible-jump MCMC (Green 1995) for a model with variable plates.
 
-    A sweep tries births and deaths in each plate and a random walk on each site, then ``moves``.
+    A sweep tries jumps in each plate, a Hamiltonian move and random walks, then ``moves``.
     With ``default_moves=False`` it tries ``moves`` alone. Under ``bg.sample``,
     ``derived(position, key)`` returns further quantities to store, and to check for convergence.
     """
 
-    def _jumps(self, structure: Structure) -> list[Move]:
-        return [BirthDeath(plate, repeats=JUMPS_PER_SWEEP) for plate in structure.counts]
+    def _defaults(self, program: Program) -> list[Move]:
+        counts = program.structure.counts
+        jumps = [jump for plate in counts for jump in defaults.jumps(program, plate)]
+        return [*jumps, *defaults.gradient_moves(program), *defaults.walks(program.structure)]
 
 
-class Metropolis(_Sweeps):
-    """Metropolis-Hastings in a fixed dimension. It takes the arguments of ``ReversibleJump``."""
+class Metropolis(Sweeps):
+    """Metropolis-Hastings in a fixed dimension. It takes the arguments of ``ReversibleJump``.
 
-    def _jumps(self, structure: Structure) -> list[Move]:
-        if structure.counts:
+    A sweep tries a random walk on each site and one on all together, which need no gradient.
+    """
+
+    def _defaults(self, program: Program) -> list[Move]:
+        return defaults.walks(program.structure)
+
+    def moves(self, program: Program) -> list[Move]:
+        if (structure := program.structure).counts:
             raise ModelError(
                 f"Metropolis cannot change the size of variable plate {structure.counts[0]!r}. "
                 "Use bg.ReversibleJump, or fix the count with numpyro.handlers.condition."
             )
-        return []
+        return super().moves(program)

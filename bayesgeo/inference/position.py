@@ -11,7 +11,8 @@ import numpy as np
 import numpyro.distributions as dist
 from jaxtyping import Array, Bool, Float, Int
 
-from bayesgeo.inference.program import Edits, Point, Program, Values, select
+from bayesgeo.inference.cache import Edits, Point, Values, select
+from bayesgeo.inference.program import Program
 from bayesgeo.inference.structure import Trace, site_log_density
 from bayesgeo.parts.variable_plate import COUNTS, ModelError, with_event_axes
 
@@ -30,6 +31,7 @@ class Position:
     current: Point
     values: Values
     edits: Edits = field(default_factory=Edits)
+    known: Point | None = None
 
     def __getitem__(self, site: str) -> Array:
         """The value of an unknown, or of a count that is conditioned on."""
@@ -40,6 +42,26 @@ class Position:
     @cached_property
     def _trace(self) -> Trace:
         return self.program.trace(self.values)
+
+    def evaluated(self) -> Self:
+        """This position with its densities, which the kernel then need not compute again."""
+        return self if self.known else self.at(self.point)
+
+    def at(self, point: Point) -> Self:
+        """The position at a ``point`` that is already evaluated."""
+        return replace(self, values=point.values, known=point)
+
+    @cached_property
+    def point(self) -> Point:
+        """The values, with their ``log_prior`` and ``log_likelihood``."""
+        if self.known or not self.edits.touched:
+            return self.known or self.current
+        return self.program.evaluate(self.values, self.current, self.edits, False).settle(True)
+
+    @property
+    def log_density(self) -> Float[Array, ""]:
+        """The log of the density that the chain samples, which is -inf in place of NaN."""
+        return self.program.log_density(self.point)
 
     def active(self, plate: str) -> Bool[Array, "slot ..."]:
         """The mask that the variable plate yields."""
@@ -121,7 +143,9 @@ class Position:
             max(mine.removals, theirs.removals),
             mine.reordered | theirs.reordered,
         )
-        return replace(self, values=select(condition, self.values, otherwise.values), edits=edits)
+        values = select(condition, self.values, otherwise.values)
+        known = self.known and otherwise.known and select(condition, self.known, otherwise.known)
+        return replace(self, values=values, edits=edits, known=known)
 
     def _axis(self, plate: str, site: str) -> int:
         structure = self.program.structure
@@ -146,4 +170,5 @@ class Position:
             site: jnp.broadcast_to(jnp.asarray(value, latent[site].dtype), latent[site].shape)
             for site, value in values.items()
         }
-        return replace(self, values=self.values | cast, edits=replace(self.edits, **edits))
+        values = self.values | cast
+        return replace(self, values=values, edits=replace(self.edits, **edits), known=None)

@@ -11,9 +11,9 @@ import xarray as xr
 
 from bayesgeo.inference.arguments import Arguments
 from bayesgeo.inference.chains import Chains, Kernel
-from bayesgeo.inference.nuts import Hamiltonian
 from bayesgeo.inference.schedule import Sampled
 from bayesgeo.inference.structure import Site
+from bayesgeo.inference.tempering import Tempered
 from bayesgeo.posterior.storage import FORMAT_VERSION
 
 
@@ -22,7 +22,7 @@ def _stored(name: str) -> str:
     return name.replace("/", ".")
 
 
-def _dataset(
+def dataset(
     arrays: Mapping[str, np.ndarray], sites: Mapping[str, Site], leading: tuple[str, ...]
 ) -> xr.Dataset:
     variables = {}
@@ -31,8 +31,8 @@ def _dataset(
         axes = range(array.ndim - len(leading))
         dims = [_stored(known.get(axis, f"{name}_dim_{axis}")) for axis in axes]
         variables[_stored(name)] = ((*leading, *dims), array)
-    dataset = xr.Dataset(variables)
-    return dataset.assign_coords({dim: np.arange(size) for dim, size in dataset.sizes.items()})
+    bare = xr.Dataset(variables)
+    return bare.assign_coords({dim: np.arange(size) for dim, size in bare.sizes.items()})
 
 
 def _constant_data(kernel: Kernel, arguments: Arguments) -> dict[str, np.ndarray]:
@@ -49,33 +49,55 @@ def _constant_data(kernel: Kernel, arguments: Arguments) -> dict[str, np.ndarray
     }
 
 
+def ladder(chains: Chains) -> xr.Dataset:
+    """Each rung's power, and how often it swaps with the next hotter, over all chains."""
+    powers, refusals, tries = chains.gather(lambda state: state[1:])
+    swaps = np.append(1 - refusals.sum(0) / max(tries.sum(), 1), np.nan)
+    return xr.Dataset({"power": ("rung", powers.mean(0)), "acceptance": ("rung", swaps)})
+
+
+def _moves(chains: Chains) -> xr.Dataset:
+    tally = jax.tree.map(sum, chains.gather(lambda state: chains.kernel.cold(state).tally))
+    columns = {
+        "proposed": tally.proposed,
+        "acceptance": tally.accepted / np.maximum(tally.proposed, 1),
+        "nan": tally.failures,
+        "evaluations": tally.evaluations,
+    }
+    variables = {name: ("move", column) for name, column in columns.items()}
+    return xr.Dataset(variables, {"move": chains.moves})
+
+
+def evaluations(chains: Chains) -> float:
+    """How often the chains have run the forward model, in warm-up too."""
+    return float(chains.gather(lambda state: chains.kernel.cold(state).evaluations).sum())
+
+
 def assemble(
-    kernel: Kernel, chains: Chains, sampled: Sampled, arguments: Arguments, settings: dict[str, Any]
+    chains: Chains, sampled: Sampled, arguments: Arguments, settings: dict[str, Any]
 ) -> xr.DataTree:
+    kernel = chains.kernel
     structure = chains.structure
     sites = {**structure.latent, **structure.deterministic}
     groups = {
-        group: _dataset(arrays, sites, ("chain", "draw")) for group, arrays in sampled.draws.items()
+        group: dataset(arrays, sites, ("chain", "draw")) for group, arrays in sampled.draws.items()
     }
     data = _constant_data(kernel, arguments)
     observed = {site: data[site] for site in structure.observed if site in data}
-    groups["observed_data"] = _dataset(observed, {}, ())
-    groups["constant_data"] = _dataset({n: a for n, a in data.items() if n not in observed}, {}, ())
+    groups["observed_data"] = dataset(observed, {}, ())
+    groups["constant_data"] = dataset({n: a for n, a in data.items() if n not in observed}, {}, ())
     r_hat, ess = np.transpose(list(sampled.diagnostics.values()))
     groups["diagnostics"] = xr.Dataset(
         {"r_hat": ("quantity", r_hat), "ess": ("quantity", ess)},
         {"quantity": list(sampled.diagnostics)},
     )
-    if moves := kernel.moves(structure):
-        proposed, accepted, failed = chains.gather(lambda state: state.tally).sum(0).T
-        columns = {"proposed": proposed, "acceptance": accepted / proposed, "nan": failed}
-        groups["moves"] = xr.Dataset(
-            {name: ("move", column) for name, column in columns.items()},
-            {"move": [move.name for move in moves]},
-        )
+    if chains.moves:
+        groups["moves"] = _moves(chains)
+    if isinstance(kernel, Tempered):
+        groups["ladder"] = ladder(chains)
     attributes = settings | {
         "converged": int(sampled.converged),
-        "kernel": type(kernel.kernel if isinstance(kernel, Hamiltonian) else kernel).__name__,
+        "kernel": kernel.name,
         "sweeps": chains.sweeps,
         "thinning": sampled.thinning,
         "format_version": FORMAT_VERSION,

@@ -9,12 +9,14 @@ import numpy as np
 
 from bayesgeo.inference.chains import BLOCK, Block, Chains
 from bayesgeo.inference.progress import Progress
-from bayesgeo.posterior.diagnostics import R_HAT_LIMIT, monitored, passes, r_hat_and_ess
+from bayesgeo.posterior.diagnostics import R_HAT_LIMIT, disagree, monitored, passes, r_hat_and_ess
 
 WARMUP = 500
 LONGEST_WARMUP = 32 * WARMUP
 FIRST_CHECK = 20 * BLOCK
 LEAST_GROWTH, MOST_GROWTH = 1.2, 2.0
+# Chains get this many sweeps to find one another before they are said to disagree.
+PATIENCE = 2000
 # When the store is full, every second draw is dropped and the thinning doubles.
 LEAST_STORE, STORE_PER_ESS = 8000, 4
 
@@ -41,6 +43,7 @@ class Sampled:
     discarded_sweeps: int = 0
     diagnostics: dict[str, tuple[float, float]] = field(default_factory=dict)
     converged: bool = False
+    divided: bool = False
 
 
 def _concatenate(blocks: list[Block]) -> Block:
@@ -63,15 +66,19 @@ def warm_up(chains: Chains, sweeps: int | None, budget: Budget, progress: Progre
                 goal *= 2
 
 
-def _judge(chains: Chains, sampled: Sampled, ess: float, *, thorough: bool) -> Sampled:
-    """Fill in the diagnostics. Unless ``thorough``, stop at the first quantity that fails."""
-    structure, draws = chains.structure, sampled.draws
+def _monitored(chains: Chains, draws: Block) -> dict[str, np.ndarray]:
+    structure = chains.structure
     sites = {**structure.latent, **structure.deterministic}
     quantities = {name: draws["posterior"][name] for name in structure.counts}
     quantities["log_likelihood"] = draws["sample_stats"]["log_likelihood"]
     in_plates = [name for name, site in sites.items() if site.plates]
+    return monitored(quantities | draws["posterior"], in_plates)
+
+
+def _judge(chains: Chains, sampled: Sampled, ess: float, *, thorough: bool) -> Sampled:
+    """Fill in the diagnostics. Unless ``thorough``, stop at the first quantity that fails."""
     sampled.converged = True
-    for name, series in monitored(quantities | draws["posterior"], in_plates).items():
+    for name, series in _monitored(chains, sampled.draws).items():
         sampled.diagnostics[name] = r_hat_and_ess(series)
         sampled.converged &= bool(passes(*sampled.diagnostics[name], ess))
         if not (sampled.converged or thorough):
@@ -109,8 +116,12 @@ def sample_until_converged(
     progress: Progress,
     stop: Condition | None,
     until: Condition | None,
+    may_divide: bool = False,
 ) -> Sampled:
-    """Sample in growing stages, whose lengths depend on the draws alone and not on the clock."""
+    """Sample in growing stages, whose lengths depend on the draws alone and not on the clock.
+
+    With ``may_divide``, chains that have settled in different modes end the run as ``divided``.
+    """
     blocks, thinning, goal = [chains.run(1, adapting=False)], 1, FIRST_CHECK
     count, length = blocks[0]["sample_stats"]["lp"].shape
     store = max(max(LEAST_STORE, STORE_PER_ESS * ess) / count, 2 * FIRST_CHECK)
@@ -134,6 +145,10 @@ def sample_until_converged(
             sampled.converged, store = False, LEAST_GROWTH * store
         if sampled.converged or last:
             return sampled
+        if may_divide and length * thinning >= PATIENCE:
+            recent = _monitored(chains, _take(draws, slice(length // 2, None)))
+            if any(map(disagree, recent.values())):
+                return Sampled(draws, thinning, divided=True)
         detail, shortfall = describe(sampled.diagnostics), _shortfall(sampled.diagnostics, ess)
         needed = length * thinning * min(shortfall, 100)
         goal = int(length * thinning * np.clip(shortfall**0.7, LEAST_GROWTH, MOST_GROWTH))

@@ -8,7 +8,8 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from numpyro.distributions import biject_to
 
-from bayesgeo.inference.program import Program, Values
+from bayesgeo.inference.cache import Values
+from bayesgeo.inference.program import Program
 from bayesgeo.inference.structure import is_improper, site_log_density
 from bayesgeo.parts.variable_plate import ENCLOSING, ModelError, with_event_axes
 

@@ -1,4 +1,4 @@
-"""Reads a model's structure from one abstract run: its sites, plates and cacheable sums."""
+"""Reads a model's structure from one abstract run: its sites, plates, sums and cells."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -8,19 +8,24 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
-from jax.extend.core import Literal
+from jax.extend.core import Literal, get_opaque_trace_state
 from numpyro import handlers
 from numpyro.primitives import Messenger
 
 from bayesgeo.parts.slot_sum import SLOT_SUM
 from bayesgeo.parts.variable_plate import COUNTS, ENCLOSING, FILLED, ModelError
+from bayesgeo.parts.voronoi import CELLS
 
 Trace = Mapping[str, dict[str, Any]]
 
 
 @dataclass(frozen=True)
 class Site:
-    """An unknown or a deterministic quantity. ``plates`` run from the outermost inward."""
+    """An unknown or a deterministic quantity. ``plates`` run from the outermost inward.
+
+    It is ``elementwise`` if continuous with no constraint that ties its numbers together, and
+    ``bounded`` if each lies in an interval.
+    """
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
@@ -28,6 +33,9 @@ class Site:
     discrete: bool
     plates: tuple[str, ...]
     axis_names: Mapping[int, str]
+    elementwise: bool = False
+    bounded: bool = False
+    improper: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,6 +59,21 @@ class Sum:
 
 
 @dataclass(frozen=True)
+class Cells:
+    """A Voronoi field. A change to any site in ``geometry`` moves its cells.
+
+    ``site`` and ``value`` name its arguments if they are the ``plate``'s own sites, untransformed.
+    ``fixed`` says that its points are known.
+    """
+
+    plate: str
+    site: str | None
+    value: str | None
+    geometry: frozenset[str]
+    fixed: bool
+
+
+@dataclass(frozen=True, eq=False)
 class Structure:
     """What a sampler needs to know of a model."""
 
@@ -58,6 +81,7 @@ class Structure:
     deterministic: Mapping[str, Site]
     plates: Mapping[str, Plate]
     sums: Mapping[str, Sum]
+    cells: Mapping[str, Cells]
     observed: tuple[str, ...]
     likelihood_sites: frozenset[str]
 
@@ -79,13 +103,17 @@ def is_improper(law: Any) -> bool:
 
 
 class Assign(Messenger):
-    """Gives each unknown the value that ``choose`` returns for its site."""
+    """Gives each unknown the value that ``choose`` returns for its site, and names each field."""
 
     def __init__(self, choose: Callable[[dict[str, Any]], Any]) -> None:
-        self.choose = choose
+        self.choose, self.fields, self.level = choose, 0, get_opaque_trace_state()
         super().__init__()
 
     def process_message(self, msg: dict[str, Any]) -> None:
+        # What is computed within the model's own `vmap` or `jit` cannot be taken out of it.
+        if msg["type"] == CELLS and get_opaque_trace_state() == self.level:
+            self.fields += 1
+            msg["name"] = f"{CELLS} {self.fields}"
         if is_latent(msg):
             if msg["value"] is None:
                 msg["value"], msg[FILLED] = self.choose(msg), True
@@ -118,6 +146,15 @@ def _placeholder(site: Mapping[str, Any]) -> jax.Array:
     return jnp.zeros(shape, int if law.support.is_discrete else float)
 
 
+def _traits(law: Any) -> tuple[bool, bool, bool]:
+    support = law.support
+    while isinstance(support, dist.constraints.independent):
+        support = support.base_constraint
+    elementwise = not support.is_discrete and support.event_dim == 0
+    bounded = hasattr(law.support, "lower_bound") and hasattr(law.support, "upper_bound")
+    return elementwise, elementwise and bounded, is_improper(law)
+
+
 def _describe(trace: Trace) -> tuple[dict[str, Site], dict[str, Site], dict[str, Plate]]:
     counts = {s["infer"][COUNTS]: name for name, s in trace.items() if COUNTS in s.get("infer", ())}
 
@@ -140,7 +177,8 @@ def _describe(trace: Trace) -> tuple[dict[str, Site], dict[str, Site], dict[str,
             for frame in frames
             if (axis := value.ndim - event_dim + frame.dim) >= 0 and value.shape[axis] == frame.size
         }
-        return Site(value.shape, value.dtype, event_dim, discrete, enclosing(name), names)
+        traits = _traits(message["fn"]) if message["type"] == "sample" else ()
+        return Site(value.shape, value.dtype, event_dim, discrete, enclosing(name), names, *traits)
 
     latent = {name: site(name) for name in trace if is_latent(trace[name])}
     deterministic = {name: site(name) for name in trace if trace[name]["type"] == "deterministic"}
@@ -157,7 +195,7 @@ def _describe(trace: Trace) -> tuple[dict[str, Site], dict[str, Site], dict[str,
     return latent, deterministic, plates
 
 
-def _dependencies(function: Callable[[Any], Any], values: Mapping[str, Any]) -> Any:
+def dependencies(function: Callable[[Any], Any], values: Mapping[str, Any]) -> Any:
     """For each array that ``function`` returns, the names in ``values`` that can reach it."""
     closed, shapes = jax.make_jaxpr(function, return_shape=True)(dict(values))
     jaxpr = closed.jaxpr
@@ -186,28 +224,37 @@ def read_structure(model: Callable[[], Any]) -> Structure:
     if not latent:
         raise ModelError("The model has no unknowns: every sample site is observed.")
     cacheable: dict[str, tuple[str, frozenset[str]]] = {}
+    fields: dict[str, tuple[str, str | None, str | None]] = {}
 
     def outputs(values: Mapping[str, Any]) -> Any:
-        trace, shared = run(lambda site: values[site["name"]]), {}
+        trace, inputs = run(lambda site: values[site["name"]]), {}
+        masks = {id(trace[plate]["infer"][COUNTS].active): plate for plate in plates}
+
+        def members(plate: str) -> dict[int, str]:
+            return {id(values[member]): member for member in plates[plate].sites}
+
         for name, site in trace.items():
-            if site["type"] != SLOT_SUM:
-                continue
-            term, active, *arguments = site["args"]
-            for plate in plates:
-                if trace[plate]["infer"][COUNTS].active is active:
-                    own = {id(values[member]): member for member in plates[plate].sites}
-                    members = frozenset(own[id(a)] for a in arguments if id(a) in own)
-                    cacheable[name] = plate, members
-                    blank = [jnp.zeros(a.shape[1:], a.dtype) for a in arguments]
-                    shared[name] = [term(*blank), *(a for a in arguments if id(a) not in own)]
-        return log_likelihood(trace), shared
+            if site["type"] == SLOT_SUM and (plate := masks.get(id(site["args"][1]))):
+                (term, _, *arguments), own = site["args"], members(plate)
+                cacheable[name] = plate, frozenset(own[id(a)] for a in arguments if id(a) in own)
+                blank = [jnp.zeros(a.shape[1:], a.dtype) for a in arguments]
+                inputs[name] = [term(*blank), *(a for a in arguments if id(a) not in own)]
+            if site["type"] == CELLS and (plate := masks.get(id(site["args"][3]))):
+                (x, place, value, active), own = site["args"], members(plate)
+                fields[name] = plate, own.get(id(place)), own.get(id(value))
+                inputs[name] = [jnp.asarray(array) for array in (x, place, active)]
+        return log_likelihood(trace), inputs
 
     shapes = {name: jax.ShapeDtypeStruct(site.shape, site.dtype) for name, site in latent.items()}
-    likelihood_sites, shared = _dependencies(outputs, shapes)
+    likelihood_sites, inputs = dependencies(outputs, shapes)
     # Updating a total in place of summing afresh loses too many digits in single precision.
     sums = {
-        name: Sum(plate, own, frozenset().union(*shared[name]))
+        name: Sum(plate, own, frozenset().union(*inputs[name]))
         for name, (plate, own) in cacheable.items()
         if jnp.result_type(float) == jnp.float64
     }
-    return Structure(latent, deterministic, plates, sums, observed, likelihood_sites)
+    cells = {
+        name: Cells(*names, frozenset().union(*inputs[name]), not inputs[name][0])
+        for name, names in fields.items()
+    }
+    return Structure(latent, deterministic, plates, sums, cells, observed, likelihood_sites)

@@ -1,5 +1,6 @@
 """Birth of a part from its prior, and death, in any variable plate."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,6 @@ from bayesgeo.inference.moves.choice import active_element, uniform_index
 from bayesgeo.inference.moves.move import Jump, Proposal
 from bayesgeo.inference.position import Position
 from bayesgeo.inference.program import Program
-from bayesgeo.inference.structure import is_improper
 from bayesgeo.parts.variable_plate import ModelError, with_event_axes
 
 # How often the last slot is chosen outright. Where order matters, as for the coefficients of a
@@ -36,12 +36,22 @@ class BirthDeath(Jump):
     def name(self) -> str:
         return f"birth and death {self.plate}"
 
+    def start(self, position: Position) -> Any:
+        structure = position.program.structure
+        for site in structure.plates[self.plate].sites:
+            if structure.latent[site].improper:
+                raise ModelError(
+                    f"A birth in plate {self.plate!r} must draw {site!r} from its prior, which "
+                    "is improper or masked. Give that site a proper prior."
+                )
+        return super().start(position)
+
     def draw(self, key: PRNGKeyArray, program: Program) -> Noise:
         choice, newborn = jax.random.split(key)
         axes = len(program.structure.latent[self.plate].shape)
         return jax.random.uniform(choice, (2 + axes,)), newborn
 
-    def _shift(self, position: Position, uniforms: Array, change: int) -> tuple[Position, Array]:
+    def shift(self, position: Position, uniforms: Array, change: int) -> tuple[Position, Array]:
         """Open or close a gap at a random slot. Also returns that slot's mask."""
         structure = position.program.structure
         plate = structure.plates[self.plate]
@@ -57,35 +67,39 @@ class BirthDeath(Jump):
             values[site] = jnp.where(later, jnp.roll(old, change, plate.dim - event_dim), old)
         return position.set(values), entry & (slots == slot)
 
-    def _log_prior(self, position: Position, mask: Array) -> Array:
+    def log_prior(self, position: Position, gap: Array, sites: Sequence[str]) -> Array:
+        """That of ``sites`` in the slot that ``gap`` marks."""
         structure, total = position.program.structure, jnp.zeros(())
-        for site in structure.plates[self.plate].sites:
-            counted = mask & position.active(structure.latent[site].plates[-1])
+        for site in sites:
+            counted = gap & position.active(structure.latent[site].plates[-1])
             total += jnp.where(counted, position.prior(site).log_prob(position[site]), 0).sum()
         return total
 
-    def up(self, position: Position, noise: Noise) -> Proposal:
-        shifted, gap = self._shift(position, noise[0], 1)
-        sites = position.program.structure.plates[self.plate].sites
+    def born(
+        self, position: Position, gap: Array, key: PRNGKeyArray, sites: Sequence[str]
+    ) -> Position:
+        """Draw ``sites`` from their prior, in the slot that ``gap`` marks."""
 
         def newborn(site: dict[str, Any]) -> Array:
             name, law = site["name"], site["fn"]
             if name not in sites:
-                return shifted[name]
-            if is_improper(law):
-                raise ModelError(
-                    f"A birth in plate {self.plate!r} must draw {name!r} from its prior, which "
-                    "is improper or masked. Give that site a proper prior."
-                )
-            drawn = law.sample(jax.random.fold_in(noise[1], sites.index(name)))
-            drawn = drawn.astype(shifted[name].dtype)
-            return jnp.where(with_event_axes(gap, law.event_dim), drawn, shifted[name])
+                return position[name]
+            drawn = law.sample(jax.random.fold_in(key, sites.index(name)))
+            drawn = drawn.astype(position[name].dtype)
+            return jnp.where(with_event_axes(gap, law.event_dim), drawn, position[name])
 
         # Drawn inside the model, as one site's prior may depend on the sites before it.
         trace = position.program.run(newborn)
-        born = shifted.set({site: trace[site]["value"] for site in sites})
-        return Proposal(born, jnp.where(gap.any(), -self._log_prior(born, gap), -jnp.inf))
+        return position.set({site: trace[site]["value"] for site in sites})
+
+    def up(self, position: Position, noise: Noise) -> Proposal:
+        sites = position.program.structure.plates[self.plate].sites
+        shifted, gap = self.shift(position, noise[0], 1)
+        born = self.born(shifted, gap, noise[1], sites)
+        return Proposal(born, jnp.where(gap.any(), -self.log_prior(born, gap, sites), -jnp.inf))
 
     def down(self, position: Position, noise: Noise) -> Proposal:
-        shifted, gap = self._shift(position, noise[0], -1)
-        return Proposal(shifted, jnp.where(gap.any(), self._log_prior(position, gap), -jnp.inf))
+        sites = position.program.structure.plates[self.plate].sites
+        shifted, gap = self.shift(position, noise[0], -1)
+        log_ratio = self.log_prior(position, gap, sites)
+        return Proposal(shifted, jnp.where(gap.any(), log_ratio, -jnp.inf))

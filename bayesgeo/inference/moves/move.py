@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
+from bayesgeo.inference.cache import select
 from bayesgeo.inference.position import Position
-from bayesgeo.inference.program import Program, select
+from bayesgeo.inference.program import Program
 
 # Without this, a count that the data leave free would cycle in step with the sweeps.
 TURN_AT_RANDOM = 0.05
@@ -25,11 +26,16 @@ class Proposal(NamedTuple):
     ``log_ratio`` is log q(back) - log q(forth) + log |Jacobian|; the kernel adds the prior and
     the likelihood. Give ``-inf`` for a move that cannot be made, and ``None`` for an update that
     already leaves the posterior unchanged, such as a Gibbs draw. ``note`` is for ``update``.
+
+    A move that runs the forward model itself gives how many ``evaluations`` it made, counting a
+    derivative as one more, and how many were ``failures`` that gave NaN.
     """
 
     position: Position
     log_ratio: Any
     note: Any = None
+    evaluations: Any = 0
+    failures: Any = 0
 
 
 class Outcome(NamedTuple):
@@ -50,9 +56,15 @@ class Move(ABC):
 
     Methods are written for one chain and traced by JAX. Random numbers come from ``draw``,
     apart from the position, so that they can be generated in blocks.
+
+    Jumps that ``compete`` share a budget of work, which warm-up divides by how far each moves the
+    counts. ``repeats`` is then the size of a batch.
     """
 
     repeats: int = 1
+    compete: bool = False
+    # Whether its proposals with no ratio allow for ``program.power``. If not, hot chains skip them.
+    tempers: ClassVar[bool] = False
 
     @property
     def name(self) -> str:
@@ -67,9 +79,9 @@ class Move(ABC):
         """What the move remembers between steps, such as a step size: any tree of arrays."""
         return None
 
-    @abstractmethod
     def draw(self, key: PRNGKeyArray, program: Program) -> Any:
-        """The random numbers for one proposal."""
+        """The random numbers for one proposal. By default, a key."""
+        return key
 
     @abstractmethod
     def propose(self, position: Position, noise: Any, memory: Any) -> Proposal:
@@ -102,7 +114,9 @@ class Jump(Move):
 
     def propose(self, position: Position, noise: Any, memory: Bool[Array, ""]) -> Proposal:
         up, down = self.up(position, noise), self.down(position, noise)
-        return Proposal(up.position.where(memory, down.position), *select(memory, up[1:], down[1:]))
+        position = up.position.where(memory, down.position)
+        effort = up.evaluations + down.evaluations, select(memory, up.failures, down.failures)
+        return Proposal(position, *select(memory, up[1:3], down[1:3]), *effort)
 
     def update(self, memory: Array, proposal: Proposal, outcome: Outcome) -> Bool[Array, ""]:
         return (memory == outcome.accepted) ^ (outcome.uniform < TURN_AT_RANDOM)

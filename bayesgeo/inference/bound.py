@@ -1,0 +1,63 @@
+"""Sampling under a bound on k that is raised while it binds."""
+
+import time
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayesgeo.inference.driver import MINUTES, ConvergenceWarning, sample
+from bayesgeo.inference.kernels import ReversibleJump
+from bayesgeo.inference.schedule import Condition
+
+# The bound binds if it has more probability than the first; a run that has not yet converged is
+# given up only at the second.
+BINDING, CLEARLY_BINDING = 0.001, 0.02
+
+
+def sample_under_bound(
+    kernel: Callable[[int], ReversibleJump],
+    data: Any,
+    setting: str,
+    bound: int,
+    largest: int | None,
+    *,
+    max_minutes: float = MINUTES,
+    stop: Condition | None = None,
+    **options: Any,
+) -> xr.DataTree:
+    """Sample ``kernel(bound)``, doubling the bound up to ``largest`` while k reaches it.
+
+    ``largest`` is None if the user chose the bound, through the argument named ``setting``.
+    ``stop`` applies once the bound can rise no more.
+    """
+    deadline = time.monotonic() + 60 * max_minutes
+
+    def too_low(draws: Mapping[str, np.ndarray]) -> bool:
+        return bool(np.mean(np.array_split(draws["k"], 2, axis=1)[1] == bound) > CLEARLY_BINDING)
+
+    while True:
+        may_rise = largest is not None and bound < largest
+        options["max_minutes"] = max(deadline - time.monotonic(), 0) / 60
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", ConvergenceWarning)
+            result = sample(kernel(bound), data, stop=too_low if may_rise else stop, **options)
+        binds = bool((result["posterior"]["k"] == bound).mean() > BINDING)
+        if not (binds and largest and may_rise and time.monotonic() < deadline):
+            break
+        bound = min(2 * bound, largest)
+
+    if binds and largest is not None:
+        result.attrs["converged"] = 0
+        warnings.warn(
+            f"Not converged: k still reaches its bound of {bound}, so its posterior depends on "
+            f"that bound. Allow more time, or choose the bound yourself with {setting}.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+    for warning in caught:
+        warnings.warn(warning.message, stacklevel=3)
+    result.attrs |= {setting: bound, "bound_binds": int(binds)}
+    return result
