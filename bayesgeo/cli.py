@@ -10,6 +10,7 @@ import typer
 
 import bayesgeo as bg
 from bayesgeo.ages.options import Family
+from bayesgeo.changepoints.options import Prior, Shape
 from bayesgeo.studies.study import Study, load, validate
 from bayesgeo.tables.table import InputError
 
@@ -27,6 +28,7 @@ def _option(description: str, *names: str) -> Any:
     return typer.Option(*names, help=description, show_default=False)
 
 
+Sheet = Annotated[str | None, _option("The workbook's sheet to read.")]
 Out = Annotated[Path | None, _option("Folder for the results; by default a new one in results/.")]
 Seed = Annotated[int | None, _option("The same seed gives the same draws. Default: 0.")]
 Ess = Annotated[float | None, _option("Effective sample size to reach. Default: 400.")]
@@ -82,7 +84,7 @@ def ages(
     family: Annotated[Family, typer.Option(help="The shape of a component.")] = "skew-t",
     sigma: Annotated[int | None, _option("Whether the errors are 1 or 2 sigma.")] = None,
     k: Annotated[int | None, _option("Tabulate this many components, not the likeliest.")] = None,
-    sheet: Annotated[str | None, _option("The workbook's sheet to read.")] = None,
+    sheet: Sheet = None,
     age_column: Annotated[str | None, _option("The name of the column of ages.")] = None,
     error_column: Annotated[str | None, _option("The name of the column of errors.")] = None,
     out: Out = None,
@@ -102,6 +104,38 @@ def ages(
         sheet=sheet,
         age_column=age_column,
         error_column=error_column,
+        sampler=_given(seed=seed, ess=ess, max_minutes=max_minutes),
+    )
+    _execute(lambda: [(file.stem, validate(settings, "options"))], out, overwrite)
+
+
+@app.command()
+def changepoints(
+    file: Annotated[Path, typer.Argument(help="CSV, Excel or LAS, with a row for each position.")],
+    x_column: Annotated[str | None, _option("The name of the column of depths or times.")] = None,
+    curve: Annotated[list[str] | None, _option("Fit this column; may be repeated.")] = None,
+    null: Annotated[list[float] | None, _option("A code for no value; may be repeated.")] = None,
+    shape: Annotated[Shape, typer.Option(help="A level or a line in each segment.")] = "steps",
+    prior: Annotated[Prior, typer.Option(help="How the changes are placed.")] = "boundaries",
+    max_segments: Annotated[int | None, _option("The bound on k. Default: as needed.")] = None,
+    sheet: Sheet = None,
+    out: Out = None,
+    seed: Seed = None,
+    ess: Ess = None,
+    max_minutes: Minutes = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Find how many times a log or a time series changes, where, and by how much."""
+    settings = _given(
+        model="changepoints",
+        data=file,
+        x_column=x_column,
+        curves=curve,
+        nulls=null,
+        shape=shape,
+        prior=prior,
+        max_segments=max_segments,
+        sheet=sheet,
         sampler=_given(seed=seed, ess=ess, max_minutes=max_minutes),
     )
     _execute(lambda: [(file.stem, validate(settings, "options"))], out, overwrite)

@@ -23,6 +23,18 @@ def axes_or_new(ax: Axes | None, result: xr.DataTree) -> Axes:
     return ax
 
 
+def legend_above(ax: Axes) -> None:
+    """A legend in one row, where it hides nothing."""
+    ax.legend(
+        frameon=False,
+        ncols=4,
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
+        fontsize="small",
+        borderaxespad=0,
+    )
+
+
 def plot_count(result: xr.DataTree, *names: str, ax: Axes | None = None) -> Axes:
     """The posterior of each named count, by default ``k``, with ±2 Monte Carlo errors."""
     ax, names = axes_or_new(ax, result), names or ("k",)

@@ -10,7 +10,7 @@ import bayesgeo as bg
 from bayesgeo.ages.reading import Sample
 from bayesgeo.posterior.diagnostics import LEAST_ESS
 from bayesgeo.studies.job import Exhibit, Findings, Job
-from bayesgeo.studies.report import credible_range, with_interval
+from bayesgeo.studies.report import credible_range, most_probable, with_interval
 from bayesgeo.studies.study import AgesStudy
 
 FILES = (
@@ -65,10 +65,8 @@ def _examine(study: AgesStudy, sample: Sample, result: xr.DataTree) -> Findings:
     best, unit = int(counts["probability"].idxmax()), sample.unit
     visited = counts["probability"].get(study.k, 0) > 0
     found = bg.ages.components(result, study.k if visited else best)
-    probability, error = counts.loc[best]
     answer = [
-        f"The most probable number of {study.family} components is {best}, with probability "
-        f"{probability:.2f} (Monte Carlo error {error:.3f}), and k is {credible_range(counts)}.",
+        most_probable(counts, f"{study.family} components"),
         f"The number of components that own a grain is {credible_range(occupied)}.",
     ]
     if result.attrs["bound_binds"]:

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from bayesgeo.studies import ages, own_model
+from bayesgeo.studies import ages, changepoints, own_model
 from bayesgeo.studies.job import Job
 from bayesgeo.studies.outputs import file_names
-from bayesgeo.studies.study import AgesStudy, Study
+from bayesgeo.studies.study import AgesStudy, ChangepointsStudy, Study
 from bayesgeo.tables.table import InputError
 
 RESULTS = Path("results")
@@ -39,6 +39,14 @@ def _within(folder: Path, names: Sequence[str]) -> list[Path]:
     return [folder] if len(names) == 1 else [folder / name for name in folder_names(names)]
 
 
+def _jobs(study: Study) -> list[Job]:
+    if isinstance(study, AgesStudy):
+        return ages.jobs(study)
+    if isinstance(study, ChangepointsStudy):
+        return changepoints.jobs(study)
+    return own_model.jobs(study)
+
+
 def plan(studies: Sequence[tuple[str, Study]], out: Path | None, overwrite: bool) -> list[Task]:
     """The tasks of some named studies. Without ``out``, each gets a new folder in results/."""
     names = [name for name, _ in studies]
@@ -49,7 +57,7 @@ def plan(studies: Sequence[tuple[str, Study]], out: Path | None, overwrite: bool
         folders = _within(out, names)
     tasks = []
     for (_, study), folder in zip(studies, folders, strict=True):
-        jobs = ages.jobs(study) if isinstance(study, AgesStudy) else own_model.jobs(study)
+        jobs = _jobs(study)
         places = _within(folder, [job.name for job in jobs])
         tasks += [Task(job, study, place) for job, place in zip(jobs, places, strict=True)]
 

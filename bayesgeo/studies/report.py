@@ -27,11 +27,21 @@ def credible_range(counts: pd.DataFrame) -> str:
     return f"{span} with probability {counts['probability'].loc[low:high].sum():.2f}"
 
 
+def most_probable(counts: pd.DataFrame, parts: str) -> str:
+    """The sentence that opens an answer: how many ``parts`` there are."""
+    best = counts["probability"].idxmax()
+    probability, error = counts.loc[best]
+    return (
+        f"The most probable number of {parts} is {best}, with probability {probability:.2f} "
+        f"(Monte Carlo error {error:.3f}), and k is {credible_range(counts)}."
+    )
+
+
 def draw(exhibit: Exhibit) -> bytes:
     """The figure as SVG."""
     from matplotlib.figure import Figure  # Slow to import, and bad input never gets this far.
 
-    figure, image = Figure((7.5, 3.4)), io.BytesIO()
+    figure, image = Figure((7.5, 3.4), dpi=200), io.BytesIO()
     ax = figure.add_axes((0.11, 0.15, 0.87, 0.77))
     exhibit.draw(ax=ax)
     figure.savefig(image, format="svg", metadata={"Date": None}, bbox_inches="tight")

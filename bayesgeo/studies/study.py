@@ -7,11 +7,14 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from bayesgeo.ages.options import LARGEST_BOUND, Family, Priors
+from bayesgeo.changepoints.options import LARGEST_BOUND as MOST_SEGMENTS
+from bayesgeo.changepoints.options import Prior, Shape
 from bayesgeo.tables.table import InputError
 
 STUDY_FILE = "study.toml"
 
 Count = Annotated[int, Field(ge=1, le=LARGEST_BOUND)]
+Range = tuple[float, float]
 
 
 class _Settings(BaseModel):
@@ -51,22 +54,41 @@ class AgesStudy(_Study):
     k: Count | None = None
 
 
+class ChangepointsStudy(_Study):
+    """Curves that change at shared positions. A range is for all curves, or one for each."""
+
+    model: Literal["changepoints"]
+    x_column: str | None = None
+    curves: list[str] = []
+    nulls: list[float] = []
+    shape: Shape = "steps"
+    prior: Prior = "boundaries"
+    min_segments: int = Field(default=1, ge=1, le=MOST_SEGMENTS)
+    max_segments: int | None = Field(default=None, ge=2, le=MOST_SEGMENTS)
+    level_range: Range | list[Range] | None = None
+    noise_range: Range | list[Range] | None = None
+    extent: Range | None = None
+
+
 class OwnStudy(_Study):
     """The function ``model`` in a Python file, called with the columns that it names."""
 
     model: Path
 
 
-Study = AgesStudy | OwnStudy
+Study = AgesStudy | ChangepointsStudy | OwnStudy
+BUILT_IN: dict[str, type[Study]] = {"ages": AgesStudy, "changepoints": ChangepointsStudy}
 
 
 def validate(settings: dict[str, Any], source: str, folder: Path = Path()) -> Study:
     """The study that ``settings`` describe, with its paths taken from ``folder``."""
-    own = str(settings.get("model")).endswith(".py")
-    if not own and settings.get("model") != "ages":
-        raise InputError(f'{source}: set model = "ages", or name a file as in model = "model.py".')
+    model = str(settings.get("model"))
+    kind = OwnStudy if model.endswith(".py") else BUILT_IN.get(model)
+    if kind is None:
+        names = " or ".join(f'"{name}"' for name in BUILT_IN)
+        raise InputError(f'{source}: set model = {names}, or name a file as in model = "model.py".')
     try:
-        study: Study = (OwnStudy if own else AgesStudy).model_validate(settings)
+        study = kind.model_validate(settings)
     except ValidationError as error:
         faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
         raise InputError(f"{source}: {'; '.join(faults)}.") from error

@@ -3,7 +3,8 @@
 import csv
 import io
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,7 @@ HEADER_WITHIN = 100
 
 Cell = str | float
 Row = tuple[int, Sequence[Cell]]  # Numbered from 1, as in a spreadsheet.
+Reading = tuple[list[Row], str | None]  # The rows that a separator gives, and that separator.
 
 
 class InputError(ValueError):
@@ -33,6 +35,7 @@ class Table:
     header: list[str]
     rows: list[Row]
     separator: str | None
+    notes: tuple[str, ...] = ()  # What the reader left out or assumed.
 
     def error(self, message: str, row: int | None = None, column: int | None = None) -> InputError:
         place = "" if row is None else f", row {row}"
@@ -74,9 +77,26 @@ def _filled(rows: Sequence[Sequence[object]]) -> list[Row]:
     return [(number, row) for number, row in enumerate(cells, 1) if any(c != "" for c in row)]
 
 
-def _read_text(path: Path) -> list[tuple[list[Row], str | None]]:
+@contextmanager
+def opening(path: Path) -> Iterator[None]:
+    """Refuses a file that is too large, or that fails while it is being read."""
+    try:
+        if path.stat().st_size > LARGEST_FILE:
+            raise InputError(f"{path} is over {LARGEST_FILE // 10**6} MB. Split it into parts.")
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except (CalamineError, csv.Error) as error:
+        raise InputError(f"Cannot read {path}: {error}. Save it again as CSV or .xlsx.") from error
+
+
+def decoded(path: Path) -> str:
+    return UnicodeDammit(path.read_bytes(), user_encodings=ENCODINGS).unicode_markup or ""
+
+
+def _read_text(path: Path) -> list[Reading]:
     """The file's rows under each separator that it may use."""
-    content = UnicodeDammit(path.read_bytes(), user_encodings=ENCODINGS).unicode_markup or ""
+    content = decoded(path)
     lines = [line.strip(" \n") + "\n" for line in io.StringIO(content, newline=None)]
     return [
         (
@@ -88,9 +108,8 @@ def _read_text(path: Path) -> list[tuple[list[Row], str | None]]:
     ]
 
 
-def _read_sheets(path: Path, sheet: str | None) -> dict[str, list[tuple[list[Row], str | None]]]:
-    if path.stat().st_size > LARGEST_FILE:
-        raise InputError(f"{path} is over {LARGEST_FILE // 10**6} MB. Split it by sample.")
+def read_sheets(path: Path, sheet: str | None) -> dict[str, list[Reading]]:
+    """The readings of a text file, or of each sheet, under a name for messages."""
     if path.suffix.lower() not in WORKBOOKS:
         return {str(path): _read_text(path)}
     with CalamineWorkbook.from_path(path) as book:
@@ -102,7 +121,7 @@ def _read_sheets(path: Path, sheet: str | None) -> dict[str, list[tuple[list[Row
     return {f"{path}, sheet {name!r}": [(_filled(cells[name]), None)] for name in names}
 
 
-def _under_header(source: str, rows: list[Row], separator: str | None) -> Table:
+def under_header(source: str, rows: list[Row], separator: str | None) -> Table:
     """The table whose header is the first of ``rows``."""
     header = [text(cell) for cell in rows[0][1]]
     table = Table(source, header, [], separator)
@@ -124,12 +143,8 @@ def read_table(
     path: Path, is_header: Callable[[list[str]], bool], wanted: str, sheet: str | None = None
 ) -> Table:
     """The table under the row that ``is_header`` accepts, which names the ``wanted`` columns."""
-    try:
-        sheets = _read_sheets(path, sheet)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except (CalamineError, csv.Error) as error:
-        raise InputError(f"Cannot read {path}: {error}. Save it again as CSV or .xlsx.") from error
+    with opening(path):
+        sheets = read_sheets(path, sheet)
 
     found = []
     for source, readings in sheets.items():
@@ -143,16 +158,24 @@ def read_table(
         if candidates:
             _, order, index = min(candidates)
             found.append((source, readings[order][0][index:], readings[order][1]))
+    require_one(path, sheets, [source for source, *_ in found], "name", wanted)
+    return under_header(*found[0])
+
+
+def require_one(
+    path: Path, sheets: dict[str, list[Reading]], found: list[str], verb: str, wanted: str
+) -> None:
+    """Refuses a file unless just one sheet was ``found`` whose rows name or hold what is wanted."""
     if len(found) > 1:
-        names = "; ".join(source.removeprefix(f"{path}, ") for source, *_ in found)
+        names = "; ".join(source.removeprefix(f"{path}, ") for source in found)
         raise InputError(f"{path} has several tables ({names}). Choose one with --sheet.")
     if found:
-        return _under_header(*found[0])
+        return
     first = next((rows[0] for readings in sheets.values() for rows, _ in readings if rows), None)
     if first is None:
-        raise InputError(f"{path} is empty. Row 1 should name {wanted}.")
+        raise InputError(f"{path} is empty. Row 1 should {verb} {wanted}.")
     begins = listed([text(cell)[:60] for cell in first[1]])
-    raise InputError(f"{path}: no row names {wanted}. Row {first[0]} holds {begins}.")
+    raise InputError(f"{path}: no row {verb}s {wanted}. Row {first[0]} holds {begins}.")
 
 
 def _leads_numbers(rows: list[Row], index: int) -> bool:

@@ -14,4 +14,4 @@ def _as_text(cell: object) -> object:
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Write a table with its index. The byte-order mark tells Excel that it is UTF-8."""
     cells = table.reset_index().map(_as_text)
-    cells.to_csv(path, index=False, float_format="%.8g", encoding="utf-8-sig")
+    cells.to_csv(path, index=False, float_format="%.10g", encoding="utf-8-sig")

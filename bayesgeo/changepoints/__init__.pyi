@@ -1,0 +1,9 @@
+from .fitting import fit as fit
+from .plots import plot_change_probability as plot_change_probability
+from .plots import plot_curve as plot_curve
+from .reading import Series as Series
+from .reading import read as read
+from .summaries import change_probability as change_probability
+from .summaries import changes as changes
+from .summaries import curve as curve
+from .summaries import noise as noise
