@@ -1,6 +1,8 @@
 from . import ages as ages
 from . import changepoints as changepoints
+from .inference.alternatives import Alternatives as Alternatives
 from .inference.annealing import anneal as anneal
+from .inference.checking import check_move as check_move
 from .inference.driver import ConvergenceWarning as ConvergenceWarning
 from .inference.driver import sample as sample
 from .inference.kernels import Metropolis as Metropolis
@@ -11,6 +13,7 @@ from .inference.moves.boundaries import Segments as Segments
 from .inference.moves.fitted_birth import FittedBirthDeath as FittedBirthDeath
 from .inference.moves.gibbs import Gibbs as Gibbs
 from .inference.moves.hamiltonian import Hamiltonian as Hamiltonian
+from .inference.moves.mapped import MappedMove as MappedMove
 from .inference.moves.move import Jump as Jump
 from .inference.moves.move import Move as Move
 from .inference.moves.move import Proposal as Proposal
@@ -31,12 +34,14 @@ from .parts.noise import covariance as covariance
 from .parts.noise import exponential_correlation as exponential_correlation
 from .parts.noise import observe as observe
 from .parts.slot_sum import slot_sum as slot_sum
+from .parts.sparse import sparse_matrix as sparse_matrix
 from .parts.variable_plate import ModelError as ModelError
 from .parts.variable_plate import variable_plate as variable_plate
 from .parts.voronoi import voronoi as voronoi
 from .parts.voronoi import voronoi_layers as voronoi_layers
 from .parts.voronoi import voronoi_on_sphere as voronoi_on_sphere
 from .posterior.diagnostics import count_probabilities as count_probabilities
+from .posterior.diagnostics import model_probabilities as model_probabilities
 from .posterior.plots import plot_count as plot_count
 from .posterior.plots import plot_trace as plot_trace
 from .tables.table import InputError as InputError

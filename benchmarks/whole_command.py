@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from machine_speed import SHARED
+from peer import SHARED
 
 AGES = SHARED / "data/ages"
 EXAMPLE = Path(__file__).resolve().parents[1] / "models/detrital_ages/synthetic_ages.csv"

@@ -6,14 +6,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from arviz_stats.base import array_stats
-from numpyro import handlers
 
 import bayesgeo as bg
+from bayesgeo.inference.checking import LIMIT as LIMIT
+from bayesgeo.inference.checking import journeys, prior_draw, shifts, standard_errors
 from bayesgeo.inference.program import bind
-from bayesgeo.inference.sweep import begin, sweep
-
-# A right sampler passes a hundred such comparisons 999 times in 1,000.
-LIMIT = 4.5
 
 
 @dataclass(frozen=True)
@@ -49,72 +46,25 @@ def keys(count):
     return jax.random.split(jax.random.key(1, impl="philox4x32"), count)
 
 
-def prior_draw(program, key):
-    """Every unknown, drawn by NumPyro itself."""
-    trace = handlers.trace(handlers.seed(program.model, key)).get_trace(*program.args)
-    return {name: trace[name]["value"] for name in program.structure.latent}
+def drift(model, moves, *args, observe=None, chains=4000, sweeps=30, power=1.0):
+    """Start chains from exact draws of the prior, and see whether ``moves`` shift their law.
+
+    Without ``observe`` the likelihood must be flat, or ``power`` 0.
+    """
+    with jax.enable_x64():
+        program = replace(bind(model, args, {}), power=power)
+        before, after, afresh, tally = journeys(program, moves, keys(chains), sweeps, observe)
+    accepted, proposed = tally.accepted.sum(0), tally.proposed.sum(0)
+    assert np.all(accepted > 0.01 * proposed), "a move that never moves proves nothing"
+    assert not tally.failures.any()
+    np.testing.assert_allclose(after["log_likelihood"], afresh.log_likelihood, rtol=1e-5, atol=1e-4)
+    assert any(not np.array_equal(before[name], after[name], equal_nan=True) for name in before)
+    by_slot = not all(move.ignores_order(program) for move in moves)
+    return max(map(abs, shifts(before, after, by_slot).values()))
 
 
 def _z(differences):
-    spread = differences.std(0)
-    return np.abs(differences.mean(0)) * np.sqrt(len(differences)) / np.where(spread, spread, 1)
-
-
-def _features(draws, reference, by_slot):
-    """How many of a site's values lie below each of some thresholds."""
-    for name, values in draws.items():
-        values, known = (
-            np.asarray(v[name], float).reshape(len(values), -1) for v in (draws, reference)
-        )
-        for threshold in np.unique(np.nanquantile(known, [0, 0.05, 0.25, 0.5, 0.75, 0.95])):
-            below = (values <= threshold).astype(float)
-            yield below.sum(1, keepdims=True) / np.maximum(
-                np.isfinite(values).sum(1, keepdims=True), 1
-            )
-            if by_slot:
-                yield below
-
-
-def drift(model, moves, *args, observe=None, chains=4000, sweeps=30):
-    """Start chains from exact draws of the prior, and see whether ``moves`` shift their law.
-
-    Without ``observe`` the likelihood must be flat. With it, each chain is given its own data,
-    ``observe(key, draw)``, so that its start is an exact draw from its own posterior. The chains
-    are independent, so the standard errors are exact, and a move need not be ergodic by itself.
-    """
-    with jax.enable_x64():
-        program = bind(model, args, {})
-
-        def one(key):
-            prior_key, other_key, data_key, direction_key, chain_key = jax.random.split(key, 5)
-            values, bound = prior_draw(program, prior_key), program
-            if observe:
-                bound = replace(program, args=observe(data_key, program.draw(values)))
-            first = begin(bound, moves, values, chain_key)
-            # Step sizes taken from the chain's own start would make its kernel depend on that.
-            other = begin(bound, moves, prior_draw(program, other_key), chain_key)
-            # At equilibrium a jump is as likely to be heading down as up.
-            upward = iter(jax.random.bernoulli(direction_key, shape=(len(moves),)))
-            memories = jax.tree.map(
-                lambda m: next(upward) if m.dtype == bool else m, other.memories
-            )
-            first = first._replace(memories=memories)
-            last = jax.lax.fori_loop(0, sweeps, lambda _, c: sweep(bound, moves, c, False), first)
-            ends = [
-                bound.draw(point.values) | {"log_likelihood": point.log_likelihood}
-                for point in (first.point, last.point)
-            ]
-            return *ends, last.tally, bound.point(last.point.values).log_likelihood
-
-        before, after, tally, afresh = jax.device_get(jax.jit(jax.vmap(one))(keys(chains)))
-    proposed, accepted, failed = tally.sum(0).T
-    assert np.all(accepted > 0.01 * proposed), "a move that never moves proves nothing"
-    assert not failed.any()
-    np.testing.assert_allclose(after["log_likelihood"], afresh, rtol=1e-5, atol=1e-4)
-    assert any(not np.array_equal(before[name], after[name], equal_nan=True) for name in before)
-    by_slot = not all(move.ignores_order(program) for move in moves)
-    start, end = (np.hstack(list(_features(draws, before, by_slot))) for draws in (before, after))
-    return _z(end - start).max()
+    return np.abs(standard_errors(differences))
 
 
 def miscalibration(kernel, args, observe, statistics, *, datasets=300, draws=19, thinning=20):

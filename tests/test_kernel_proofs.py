@@ -1,5 +1,6 @@
 """The general moves leave the right law unchanged, and each check fails when they are broken."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -48,7 +49,8 @@ def test_each_move_returns_the_prior(model, move):
 
 @pytest.mark.parametrize("model", [ordered, nested])
 def test_all_moves_together_return_the_prior(model):
-    moves = bg.ReversibleJump(model).moves(bind(model, (), {}).structure)
+    with jax.enable_x64():
+        moves = bg.ReversibleJump(model).moves(bind(model, (), {}))
     assert drift(model, moves, sweeps=10) < LIMIT
 
 

@@ -63,7 +63,9 @@ def _in_own_units(
         key = jax.random.fold_in(jax.random.key(result.attrs["seed"], impl="philox4x32"), 2**31)
         given, most = jax.tree.map(jnp.asarray, series), int(k.max())
         chains = [
-            _curves(model, most, given, {name: values[chain] for name, values in posterior.items()}, own)
+            _curves(
+                model, most, given, {name: values[chain] for name, values in posterior.items()}, own
+            )
             for chain, own in enumerate(jax.random.split(key, len(k)))
         ]
     edges, start, end = (np.stack(arrays) for arrays in zip(*chains, strict=True))
@@ -135,7 +137,9 @@ def fit(
         LARGEST_BOUND if max_segments is None else None,
         **options,
     )
-    result["posterior"] = _in_own_units(result, model(result.attrs["max_segments"]), series, checked)
+    result["posterior"] = _in_own_units(
+        result, model(result.attrs["max_segments"]), series, checked
+    )
     result["observed_data"] = xr.Dataset({"y": (("point", "curve"), checked.y)})
     priors = {name: (("curve", "limit"), getattr(checked, name)) for name in checked._fields[2:4]}
     result["constant_data"] = xr.Dataset({"x": ("point", checked.x), **priors})

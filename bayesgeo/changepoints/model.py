@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
@@ -12,6 +13,7 @@ from jaxtyping import Array, Float
 
 from bayesgeo.changepoints.options import DEFAULT_BOUND, Prior, Shape
 from bayesgeo.changepoints.segments import SHAPES, Ramps, Series, Steps
+from bayesgeo.inference.moves.birth_death import BirthDeath
 from bayesgeo.inference.moves.boundaries import Segments, between, edges_of, running_sums
 from bayesgeo.inference.moves.move import Move
 from bayesgeo.inference.moves.random_walk import RandomWalk
@@ -65,11 +67,13 @@ class ChangePoints:
         numpyro.factor("y", flat + jnp.where(np.arange(len(scores)) < k, scores, 0).sum())
 
     def moves(self, curves: int) -> list[Move]:
-        steps = STEPS_A_SLOT * self.max_segments
-        # Most partitions fit no Voronoi sites, so shorter walks are needed too.
-        walks = {"lengths": 3, "repeats": 3} if self.voronoi else {}
-        repartition = SegmentWalk(self.plate, "place", self.voronoi, steps, shape=self.shape, **walks)
-        return [repartition, RandomWalk("noise", repeats=2 * curves)]
+        walk = partial(SegmentWalk, self.plate, "place", self.voronoi, shape=self.shape)
+        noise = RandomWalk("noise", repeats=4 * curves)
+        if not self.voronoi:
+            return [walk(steps=STEPS_A_SLOT * self.max_segments), noise]
+        # Most partitions fit no Voronoi sites, and the more so the more boundaries they have.
+        local = BirthDeath("k", repeats=4), RandomWalk("place", repeats=4)
+        return [walk(steps=64, lengths=3, repeats=6), *local, noise]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -65,21 +65,25 @@ class Steps(NamedTuple):
     """The posterior of each segment's level: a normal, cut to the uniform prior."""
 
     mean: Float[Array, "*segment curve"]
-    error: Float[Array, "*segment curve"]
+    variance: Float[Array, "*segment curve"]
     observed: Any
     level_range: Float[Array, "2 curve"]
 
     @classmethod
     def fit(cls, series: Series, sums: Array, left: Array, right: Array, noise: Array) -> Self:
         count = jnp.maximum(sums[..., 0], 1)
-        return cls(sums[..., 1] / count, noise / jnp.sqrt(count), sums[..., 0] > 0, series.level_range)
+        return cls(sums[..., 1] / count, noise**2 / count, sums[..., 0] > 0, series.level_range)
+
+    @property
+    def error(self) -> Array:
+        return jnp.sqrt(self.variance)
 
     def _log_width(self) -> Array:
-        width = np.sqrt(2 * np.pi) * self.error / (self.level_range[1] - self.level_range[0])
-        return jax.lax.optimization_barrier(jnp.log(jax.lax.optimization_barrier(width)))
+        squared = 2 * np.pi * self.variance / (self.level_range[1] - self.level_range[0]) ** 2
+        return jax.lax.optimization_barrier(jnp.log(jax.lax.optimization_barrier(squared))) / 2
 
     def _total(self, log_share: Array) -> Array:
-        return jnp.where(self.observed, (self.mean / self.error) ** 2 / 2 + log_share, 0).sum(-1)
+        return jnp.where(self.observed, self.mean**2 / self.variance / 2 + log_share, 0).sum(-1)
 
     def rough_score(self) -> Float[Array, "*segment"]:
         """``score``, as if the ends of the prior were far away."""

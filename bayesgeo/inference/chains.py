@@ -27,7 +27,7 @@ Block = dict[str, dict[str, np.ndarray]]  # ArviZ group -> name -> (chain, draw,
 class Kernel(Protocol):
     """What the driver asks of a kernel. The last four are pure functions of one chain."""
 
-    name: str
+    attributes: dict[str, Any]
     model: Callable[..., Any]
     compiled: dict[Any, Any]
 

@@ -1,6 +1,7 @@
 """The moves that a model gets when none are asked for."""
 
 import math
+from collections.abc import Collection
 
 from bayesgeo.inference.moves.birth_death import BirthDeath
 from bayesgeo.inference.moves.block_walk import BlockWalk
@@ -17,7 +18,7 @@ from bayesgeo.inference.structure import Structure
 
 BATCH = 4
 # A site gets one step a sweep for each of its elements, within these limits.
-FEWEST_STEPS, MOST_STEPS_IN_PLATE, MOST_STEPS = 2, 12, 200
+FEWEST_STEPS, MOST_SMOOTH_STEPS, MOST_STEPS_IN_PLATE, MOST_STEPS = 2, 4, 24, 200
 LARGEST_BLOCK = 100
 
 
@@ -36,25 +37,33 @@ def jumps(program: Program, plate: str) -> list[Move]:
     return moves
 
 
-def gradient_moves(program: Program) -> list[Move]:
-    smooth = smooth_sites(program)
+def gradient_moves(program: Program, sites: Collection[str]) -> list[Move]:
+    smooth = tuple(site for site in smooth_sites(program) if site in sites)
     return [Hamiltonian(smooth)] if program.structure.likelihood_sites.intersection(smooth) else []
 
 
-def walks(structure: Structure) -> list[Move]:
-    """A walk on each site, and one on all the continuous sites that are in no variable plate."""
+def walks(structure: Structure, sites: Collection[str], smooth: Collection[str] = ()) -> list[Move]:
+    """A walk on each site, and one on all the continuous sites whose size is fixed.
+
+    The ``smooth`` sites of a plate need fewer steps, as a Hamiltonian move changes them too.
+    """
     moves: list[Move] = []
-    for name, site in structure.latent.items():
-        if name not in structure.plates:
-            most = MOST_STEPS_IN_PLATE if site.plates else MOST_STEPS
-            steps = min(max(math.prod(site.shape), FEWEST_STEPS), most)
-            moves.append(RandomWalk(name, repeats=steps))
-    block = [
-        name
-        for name, site in structure.latent.items()
-        if not site.discrete and not set(site.plates) & set(structure.counts)
-    ]
-    size = sum(math.prod(structure.latent[name].shape) for name in block)
-    return (
-        [*moves, BlockWalk(tuple(block), repeats=2 * size)] if 2 <= size <= LARGEST_BLOCK else moves
-    )
+    block, size = [], 0
+    for name in (name for name in sites if name not in structure.plates):
+        site = structure.latent[name]
+        in_plate = MOST_SMOOTH_STEPS if name in smooth else MOST_STEPS_IN_PLATE
+        most, numbers = in_plate if site.plates else MOST_STEPS, math.prod(site.shape)
+        moves.append(RandomWalk(name, repeats=min(max(numbers, FEWEST_STEPS), most)))
+        if not site.discrete and not set(site.plates) & set(structure.counts):
+            block, size = [*block, name], size + numbers
+    if 2 <= size <= LARGEST_BLOCK:
+        moves.append(BlockWalk(tuple(block), repeats=2 * size))
+    return moves
+
+
+def moves(program: Program, sites: Collection[str]) -> list[Move]:
+    """Jumps, a Hamiltonian move and walks, for ``sites``."""
+    plates = [plate for plate in program.structure.counts if plate in sites]
+    jumping = [jump for plate in plates for jump in jumps(program, plate)]
+    walking = walks(program.structure, sites, smooth_sites(program))
+    return [*jumping, *gradient_moves(program, sites), *walking]

@@ -50,7 +50,7 @@ def sweeping_kernel(model: Any, arguments: Arguments) -> Sweeps:
     _, program = arguments.bind(model)
     if program.structure.counts:
         return ReversibleJump(model)
-    return Metropolis(model, moves=defaults.gradient_moves(program))
+    return Metropolis(model, moves=defaults.gradient_moves(program, program.structure.latent))
 
 
 def _choose_kernel(model: Any, arguments: Arguments, warmup: int) -> Kernel:
@@ -90,8 +90,8 @@ def _doubts(result: xr.DataTree, verdict: str) -> Iterator[str]:
         )
     if diverged := int(np.sum(result["sample_stats"].get("diverging", 0))):
         yield (
-            f"{diverged} draws of NUTS diverged or met NaN, so the result may be biased. Look for "
-            "NaN in the forward model, reparameterise, or pass NUTS(model, target_accept_prob=0.95)."
+            f"{diverged} draws of NUTS diverged or met NaN, so the result may be biased. Check the "
+            "forward model, reparameterise, or pass NUTS(model, target_accept_prob=0.95)."
         )
     if "moves" in result and (failed := int(result["moves"]["nan"].sum())):
         share = failed / float(result["moves"]["proposed"].sum())
@@ -145,6 +145,8 @@ def sample(
         The draws, with NaN in unused slots. ``attrs["converged"]`` is 1 if every monitored
         quantity has R-hat under 1.01 and enough ESS; otherwise a warning is raised too.
     """
+    if tempering is None and getattr(model, "needs_tempering", False):
+        tempering = True
     rungs = FEWEST_RUNGS if tempering is True else tempering or None
     require(seed=(seed, 0), ess=(ess, 1), num_chains=(num_chains, 2), num_warmup=(num_warmup, 0))
     require(cores=(cores, 1), tempering=(rungs, 2))

@@ -29,10 +29,11 @@ class State(NamedTuple):
 
 
 class Sweeps(MCMCKernel):
-    """What the two kernels share: all but the decision to jump."""
+    """What the kernels share: all but their default moves."""
 
     sample_field = "z"
     default_fields = ("z",)
+    needs_tempering = False
 
     def __init__(
         self,
@@ -45,7 +46,8 @@ class Sweeps(MCMCKernel):
         if not moves and not default_moves:
             raise ValueError("With default_moves=False, give at least one move in moves=.")
         self.model, self._moves, self.default_moves = model, tuple(moves), default_moves
-        self._derived, self.name = derived, type(self).__name__
+        self._derived = derived
+        self.attributes: dict[str, Any] = {"kernel": type(self).__name__}
         self.compiled: dict[Any, Any] = {}
         self._sample_fn: Any = None
 
@@ -141,9 +143,7 @@ class ReversibleJump(Sweeps):
     """
 
     def _defaults(self, program: Program) -> list[Move]:
-        counts = program.structure.counts
-        jumps = [jump for plate in counts for jump in defaults.jumps(program, plate)]
-        return [*jumps, *defaults.gradient_moves(program), *defaults.walks(program.structure)]
+        return defaults.moves(program, program.structure.latent)
 
 
 class Metropolis(Sweeps):
@@ -153,7 +153,7 @@ class Metropolis(Sweeps):
     """
 
     def _defaults(self, program: Program) -> list[Move]:
-        return defaults.walks(program.structure)
+        return defaults.walks(program.structure, program.structure.latent)
 
     def moves(self, program: Program) -> list[Move]:
         if (structure := program.structure).counts:

@@ -14,7 +14,7 @@ from bayesgeo.parts.among_chains import largest_among_chains, mean_among_chains
 # Evaluations of the model in a sweep, for all the jumps that compete.
 BUDGET = 48
 # A jump that is seldom accepted may still be the only way between two modes.
-LEAST_SHARE = 0.1
+LEAST_SHARE = 0.05
 REMEMBERED_SWEEPS = 100
 
 
@@ -44,7 +44,7 @@ def batches(moves: Sequence[Move], recent: Tally, sweeps: Array) -> list[Int[Arr
     competing = np.array([move.compete for move in moves])
     tried = recent.proposed > 0
     cost = jnp.maximum(jnp.where(tried, recent.evaluations / recent.proposed, 1), 1)
-    merit = competing * (jnp.where(tried, recent.travel / recent.proposed / cost, 0) + 1e-9)
+    merit = competing * (jnp.where(tried, recent.travel / recent.proposed / cost, 0) + 1e-9) ** 2
     share = LEAST_SHARE + (1 - LEAST_SHARE * competing.sum()).clip(0) * merit / merit.sum()
     each = jnp.where(tried, BUDGET * share / (cost * np.array([m.repeats for m in moves])), 1)
     # A fraction of a batch a sweep is a whole batch in some sweeps.

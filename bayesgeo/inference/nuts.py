@@ -17,7 +17,8 @@ class Nuts:
     """Runs a ``numpyro.infer.NUTS`` or ``HMC`` kernel, whose warm-up has a fixed length."""
 
     def __init__(self, kernel: NUTS, warmup: int) -> None:
-        self.kernel, self.warmup, self.name = kernel, warmup, type(kernel).__name__
+        self.kernel, self.warmup = kernel, warmup
+        self.attributes = {"kernel": type(kernel).__name__}
         self.model: Callable[..., Any] = kernel.model
         self.compiled: dict[Any, Any] = {}
 

@@ -97,7 +97,7 @@ def assemble(
         groups["ladder"] = ladder(chains)
     attributes = settings | {
         "converged": int(sampled.converged),
-        "kernel": kernel.name,
+        **kernel.attributes,
         "sweeps": chains.sweeps,
         "thinning": sampled.thinning,
         "format_version": FORMAT_VERSION,

@@ -23,8 +23,7 @@ Trace = Mapping[str, dict[str, Any]]
 class Site:
     """An unknown or a deterministic quantity. ``plates`` run from the outermost inward.
 
-    It is ``elementwise`` if continuous with no constraint that ties its numbers together, and
-    ``bounded`` if each lies in an interval.
+    It is ``bounded`` if each of its numbers lies in an interval.
     """
 
     shape: tuple[int, ...]
@@ -146,13 +145,17 @@ def _placeholder(site: Mapping[str, Any]) -> jax.Array:
     return jnp.zeros(shape, int if law.support.is_discrete else float)
 
 
-def _traits(law: Any) -> tuple[bool, bool, bool]:
+def is_elementwise(law: Any) -> bool:
+    """Whether ``law`` is continuous, with no constraint that ties its numbers together."""
     support = law.support
     while isinstance(support, dist.constraints.independent):
         support = support.base_constraint
-    elementwise = not support.is_discrete and support.event_dim == 0
+    return bool(not support.is_discrete and support.event_dim == 0)
+
+
+def _traits(law: Any) -> tuple[bool, bool, bool]:
     bounded = hasattr(law.support, "lower_bound") and hasattr(law.support, "upper_bound")
-    return elementwise, elementwise and bounded, is_improper(law)
+    return is_elementwise(law), bounded and is_elementwise(law), is_improper(law)
 
 
 def _describe(trace: Trace) -> tuple[dict[str, Site], dict[str, Site], dict[str, Plate]]:

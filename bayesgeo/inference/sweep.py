@@ -119,7 +119,7 @@ def _refresh(program: Program, point: Point, names: set[str]) -> Point:
     return program.point(point.values, point._replace(sums=sums))
 
 
-def sweep(program: Program, moves: Sequence[Move], chain: Chain, adapting: Array) -> Chain:
+def sweep(program: Program, moves: Sequence[Move], chain: Chain, adapting: Any) -> Chain:
     """Try every move. Step sizes adapt by Robbins and Monro's rule while ``adapting``."""
     keys = jax.random.split(chain.key, len(moves) + 1)
     rate = jnp.where(adapting, (1 + chain.sweeps / 10) ** -0.6, 0)

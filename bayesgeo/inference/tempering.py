@@ -25,7 +25,7 @@ LEAST_POWER_IF_IMPROPER = 1e-3
 
 class _Wrapper:
     def __init__(self, kernel: Sweeps, *settings: Any) -> None:
-        self.kernel, self.model, self.name = kernel, kernel.model, kernel.name
+        self.kernel, self.model, self.attributes = kernel, kernel.model, kernel.attributes
         self.compiled = kernel.compiled.setdefault((type(self), *settings), {})
 
     def moves(self, program: Program) -> list[Move]:

@@ -10,6 +10,7 @@ from arviz_stats.base import array_stats
 from jaxtyping import Float
 
 R_HAT_LIMIT, LEAST_ESS = 1.01, 400
+DISAGREEMENT, SETTLED_ESS = 1.1, 50
 INTERVAL = (0.025, 0.975)
 
 Series = Float[np.ndarray, "chain draw"]
@@ -48,6 +49,15 @@ def r_hat_and_ess(series: Series) -> tuple[float, float]:
         return float(array_stats.rhat(series)), float(array_stats.ess(series))
 
 
+def disagree(series: Series) -> bool:
+    """Whether chains differ although each has settled, which slow mixing alone does not explain."""
+    if not r_hat_and_ess(series)[0] > DISAGREEMENT:
+        return False
+    # One chain has no R-hat, so each is cut in two.
+    halves = series[:, : series.shape[1] // 2 * 2].reshape(len(series), 2, -1)
+    return bool(np.median([r_hat_and_ess(chain)[1] for chain in halves]) > SETTLED_ESS)
+
+
 def passes(r_hat: Any, ess: Any, target: float) -> Any:
     return (r_hat < R_HAT_LIMIT) & (ess > target)
 
@@ -63,10 +73,17 @@ def count_probabilities(result: xr.DataTree, name: str = "k") -> pd.DataFrame:
     counts = result["posterior"][name].to_numpy()
     if counts.ndim != 2:
         raise ValueError(f"{name!r} has shape {counts.shape}, not one count for each draw.")
-    values = np.arange(counts.min(), counts.max() + 1)
+    values = np.arange(int(np.nanmin(counts)), int(np.nanmax(counts)) + 1)
     rows = []
     for value in values:
         visited = (counts == value).astype(float)
         error = float(array_stats.mcse(visited)) if 0 < visited.mean() < 1 else 0.0
         rows.append((visited.mean(), error))
     return pd.DataFrame(rows, pd.Index(values, name=name), ["probability", "error"])
+
+
+def model_probabilities(result: xr.DataTree) -> pd.DataFrame:
+    """The posterior ``probability`` of each of ``bg.Alternatives``, with its ``error``."""
+    names = list(result.attrs["models"])
+    table = count_probabilities(result, "model").reindex(range(len(names)), fill_value=0.0)
+    return table.set_axis(pd.Index(names, name="model"))

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.lax import optimization_barrier as apart
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from bayesgeo.inference.moves.choice import active_element, uniform_index
@@ -64,8 +65,10 @@ class BirthDeath(Jump):
         for site in plate.sites:
             event_dim, old = structure.latent[site].event_dim, position[site]
             later = with_event_axes(entry & (slots >= slot), event_dim)
-            values[site] = jnp.where(later, jnp.roll(old, change, plate.dim - event_dim), old)
-        return position.set(values), entry & (slots == slot)
+            values[site] = jnp.where(
+                later, apart(jnp.roll(old, change, plate.dim - event_dim)), old
+            )
+        return position.set(apart(values)), entry & (slots == slot)
 
     def log_prior(self, position: Position, gap: Array, sites: Sequence[str]) -> Array:
         """That of ``sites`` in the slot that ``gap`` marks."""
@@ -85,7 +88,7 @@ class BirthDeath(Jump):
             if name not in sites:
                 return position[name]
             drawn = law.sample(jax.random.fold_in(key, sites.index(name)))
-            drawn = drawn.astype(position[name].dtype)
+            drawn = apart(drawn.astype(position[name].dtype))
             return jnp.where(with_event_axes(gap, law.event_dim), drawn, position[name])
 
         # Drawn inside the model, as one site's prior may depend on the sites before it.

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, Int
 from bayesgeo.inference.moves.choice import uniform_index
 from bayesgeo.inference.moves.move import accept
 
-JUMP_SHARE = 0.7
+JUMP_SHARE = 0.8
 NUMBERS_A_STEP = 4
 
 Places = Float[Array, " slot"]
@@ -57,6 +57,15 @@ def running_sums(x: Float[Array, " point"], table: Float[Array, "row sum"]) -> A
     return running
 
 
+def _pick(array: Array, index: Array) -> Array:
+    return array.at[index].get(mode="clip", wrap_negative_indices=False)
+
+
+def _rows(array: Array, rows: tuple[int, ...]) -> Array:
+    """On a CPU, slices are faster than an array of indices."""
+    return jnp.stack([array[row] for row in rows])
+
+
 def walk(
     segments: Segments,
     places: Places,
@@ -84,27 +93,31 @@ def walk(
         jump, which, anywhere, shift, test = (number[index] for number in numbers)
         birth, death = jump & upward, jump & ~upward
         slot = jnp.where(birth, count, uniform_index(count, which))
-        old, last = places[jnp.minimum(slot, len(places) - 1)], places[jnp.maximum(count - 1, 0)]
-        pivot, new = jnp.where(birth, anywhere, old), jnp.where(jump, anywhere, old + shift)
-        others = (slots < count) & (slots != slot)
-        left = jnp.where(others & (places <= pivot), places, low).max()
-        right = jnp.where(others & (places > pivot), places, high).min()
-        # A birth replaces a boundary that lies on its left neighbour, and a death moves one there.
-        new = jnp.where(death, left, new)
-        points = jax.lax.optimization_barrier(
-            jnp.stack([left, jnp.where(birth, left, old), new, right])
-        )
+        old, last = _pick(places, jnp.stack([slot, count - 1]))
+        pivot = jnp.where(birth, anywhere, old)
+        # Unused slots hold `high`, so they need no mask.
+        left = jnp.where(places < pivot, places, low).max()
+        right = jnp.where(places > pivot, places, high).min()
+        # A birth moves a boundary away from its left neighbour, and a death moves one onto it.
+        old = jnp.where(birth, left, old)
+        new = jnp.where(jump, jnp.where(upward, anywhere, left), old + shift)
+        points = jax.lax.optimization_barrier(jnp.stack([left, old, new, right]))
         sums = jax.lax.optimization_barrier(segments.running(points))
-        starts, ends = np.array([0, 0, 1, 2]), np.array([1, 2, 3, 3])
-        scores = segments.score(sums[ends] - sums[starts], points[starts], points[ends])
+        starts, ends = (0, 0, 1, 2), (1, 2, 3, 3)
+        within = _rows(sums, ends) - _rows(sums, starts)
+        scores = segments.score(within, _rows(points, starts), _rows(points, ends))
         counted = count + birth - death
-        log_odds = scores[1] + scores[3] - scores[0] - scores[2]
-        log_odds += log_prior[counted + 1] - log_prior[count + 1]
+        priors = _pick(log_prior, jnp.stack([count, counted]) + 1)
+        log_odds = scores[1] + scores[3] - scores[0] - scores[2] + priors[1] - priors[0]
         possible = (birth | (count > 0)) & (death | ((left < new) & (new < right)))
-        accepted = possible & accept(log_odds, test)
+        accepted, counted = jax.lax.optimization_barrier(
+            (possible & accept(log_odds, test), counted)
+        )
         places = jnp.where(accepted & (slots == slot), jnp.where(death, last, new), places)
+        places = jnp.where(accepted & death & (slots == counted), high, places)
         return places, jnp.where(accepted, counted, count), upward ^ (jump & ~accepted)
 
+    places = jnp.where(slots < count, places, high)
     return jax.lax.fori_loop(0, steps, step, (places, count, upward))[:2]
 
 

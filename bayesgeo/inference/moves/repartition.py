@@ -90,7 +90,7 @@ class Repartition(Move):
             log_ratio += jax.lax.lgamma(new_count + 1.0) - jax.lax.lgamma(count + 1.0)
         # The parts go to their slots in random order, so the slots need not be exchangeable.
         lots = jnp.where(slots < new_count, lots, 1 + slots)
-        ranks = (lots[:, None] > lots).sum(1)
+        ranks = jnp.argsort(lots)
         moved = position.set({self.plate: new_count, self.site: new[ranks]})
         return Proposal(moved, log_ratio, Partitions(edges[0], edges[1], ranks))
 

@@ -120,7 +120,7 @@ class VoronoiLine(Repartition):
         was, now = slots < position[self.plate], slots < moved[self.plate]
         values = position[self.value][jnp.argsort(jnp.where(was, position[self.site], jnp.inf))]
         (old_mean, old_width), (mean, width) = law(old), law(new)
-        # A cell whose left edge stays keeps its place within its law, which a rough expansion needs.
+        # A cell whose left edge stays keeps its place in its law, as a rough expansion needs.
         same, white = (new[:-1, None] == old[:-1]) & was, (values - old_mean) / old_width
         fresh = jax.random.normal(keys[1], slots.shape)
         drawn = mean + width * jnp.where(same.any(1), jnp.where(same, white, 0).sum(1), fresh)
