@@ -9,7 +9,7 @@ import statistics
 import time
 
 import numpy as np
-from machine_speed import REFERENCE_RATE, SHARED, bayesbay_proposals_per_second
+from peer import SHARED, machine_scale
 
 import bayesgeo as bg
 
@@ -33,9 +33,7 @@ def measure(name, seed, nmix):
 
 if __name__ == "__main__":
     answers = json.loads((SHARED / "answers/ages.json").read_text())
-    peer = statistics.median(bayesbay_proposals_per_second() for _ in range(3))
-    scale = peer / REFERENCE_RATE
-    print(f"BayesBay makes {peer:,.0f} proposals a second, so Nmix is scaled by {scale:.2f}.\n")
+    scale = machine_scale()
     print("| Sample | ESS(k)/CPU-s | Range | Nmix, scaled | Ratio | R-hat | p(k) error | Wait, s |")
     print("|---" * 8 + "|")
     for name in ("galaxy", "enzyme", "acidity"):

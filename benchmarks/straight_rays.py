@@ -27,7 +27,7 @@ def _path(start, end):
     return row
 
 
-def survey(seed=0):
+def survey(seed):
     """A slow disc and a fast block, each 10% from the background, under 1,035 rays."""
     random = np.random.default_rng(seed)
     stations = random.uniform(size=(STATIONS, 2))
@@ -39,17 +39,17 @@ def survey(seed=0):
     return Survey(pixels, lengths, times + random.normal(0, NOISE, len(times)))
 
 
-def peer_problem(value_step=0.02, birth_step=0.05, site_step=0.04):
-    """For BayesBay, with its own cache of each pixel's cell."""
-    pixels, lengths, times = survey()
+def peer_problem(seed):
+    """For BayesBay, with its own cache of each pixel's cell. 24% to 46% of its steps pass."""
+    pixels, lengths, times = survey(seed)
     slowness = bayesbay.prior.UniformPrior(
-        "slowness", *SLOWNESS, perturb_std=value_step, perturb_std_birth=birth_step
+        "slowness", *SLOWNESS, perturb_std=0.02, perturb_std_birth=0.05
     )
     cells = bayesbay.discretization.Voronoi2D(
         "cells",
         np.zeros(2),
         np.ones(2),
-        perturb_std=site_step,
+        perturb_std=0.04,
         n_dimensions_min=FEWEST,
         n_dimensions_max=MOST,
         parameters=[slowness],

@@ -101,6 +101,15 @@ def with_data(model, move):
     return kept(model, move, observe=simulated(model, PLANE if model is plane else X))
 
 
+@dataclass(frozen=True)
+class WideBlockWalk(bg.BlockWalk):
+    """These chains are not tuned, and short steps would hide a fault."""
+
+    def start(self, position):
+        shape = super().start(position)
+        return shape._replace(root=0.5 * jnp.tri(len(shape.mean)))
+
+
 VORONOI_LINE = VoronoiLine("k", "site", True, 16, 2, field="voronoi_cells 1", value="value")
 JUMPS = [
     (line, VORONOI_LINE),
@@ -113,8 +122,8 @@ JUMPS = [
 STEPS = [
     (peaks, bg.Hamiltonian(["top", "centre", "height"], steps=3)),
     (fixed, bg.Hamiltonian(["top", "height", "shares"], steps=3)),
-    (fixed, bg.BlockWalk(["top", "height", "shares"], repeats=4)),
-    (peaks, bg.BlockWalk(["top", "height"], delayed_rejection=True, repeats=4)),
+    (fixed, WideBlockWalk(["top", "height", "shares"], repeats=4)),
+    (peaks, WideBlockWalk(["top", "height"], delayed_rejection=True, repeats=4)),
     (peaks, bg.Slice("height")),
     (fixed, bg.Slice("shares")),
     (line, bg.Gibbs("value", approximate_conditional)),
@@ -161,7 +170,7 @@ class GibbsWithNoTest(bg.Gibbs):
     ("model", "move"),
     [
         (fixed, Broken(bg.Hamiltonian(["top", "height"], steps=3), no_jacobian)),
-        (fixed, Broken(bg.BlockWalk(["top", "height"]), no_jacobian, repeats=4)),
+        (fixed, Broken(WideBlockWalk(["top", "height"]), no_jacobian, repeats=4)),
         (fixed, SliceWithNoJacobian("top")),
         (line, GibbsWithNoTest("value", approximate_conditional)),
     ],
@@ -172,17 +181,17 @@ def test_a_broken_step_does_not(model, move):
 
 
 def narrow():
-    numpyro.sample("x", dist.Normal(0.0, 0.08).expand([2]))
+    numpyro.sample("x", dist.Normal(0.0, 0.25).expand([2]))
 
 
 @dataclass(frozen=True)
-class SecondTryAsIfFirst(bg.BlockWalk):
+class SecondTryAsIfFirst(WideBlockWalk):
     def propose(self, position, noise, memory):
         proposal = super().propose(position, noise, memory)
         return proposal._replace(log_ratio=jnp.where(proposal.log_ratio == jnp.inf, jnp.inf, 0))
 
 
-@pytest.mark.parametrize(("walk", "right"), [(bg.BlockWalk, True), (SecondTryAsIfFirst, False)])
+@pytest.mark.parametrize(("walk", "right"), [(WideBlockWalk, True), (SecondTryAsIfFirst, False)])
 def test_delayed_rejection_needs_the_ratio_of_its_second_try(walk, right):
     moves = [walk("x", delayed_rejection=True)]
     assert (drift(narrow, moves, chains=200_000, sweeps=15) < LIMIT) == right

@@ -13,20 +13,20 @@ from bayesgeo.inference import alternatives, tempering
 from bayesgeo.posterior.diagnostics import disagree
 from bayesgeo.posterior.storage import save_posterior
 
-WEIGHT, WIDTHS = 0.2, (0.3, 0.05)
+WEIGHT, WIDTHS = 0.2, (0.2, 0.1)
 
 
 def two_modes():
     """The heavier mode is the narrower, so chains from the prior mostly find the other."""
     m = numpyro.sample("m", dist.Uniform(-10, 10).expand([4]))
-    modes = [dist.Normal(c, w).log_prob(m).sum() for c, w in zip((-1, 1), WIDTHS, strict=True)]
+    modes = [dist.Normal(c, w).log_prob(m).sum() for c, w in zip((-4, 4), WIDTHS, strict=True)]
     numpyro.factor("modes", jnp.logaddexp(modes[0] + np.log(WEIGHT), modes[1] + np.log1p(-WEIGHT)))
 
 
 class Mixed:
     def ppf(self, levels):
-        grid = np.linspace(-3, 3, 60_001)
-        light, heavy = stats.norm(-1, WIDTHS[0]), stats.norm(1, WIDTHS[1])
+        grid = np.linspace(-6, 6, 120_001)
+        light, heavy = stats.norm(-4, WIDTHS[0]), stats.norm(4, WIDTHS[1])
         return np.interp(levels, WEIGHT * light.cdf(grid) + (1 - WEIGHT) * heavy.cdf(grid), grid)
 
 
@@ -111,7 +111,7 @@ def test_unrelated_models_get_their_exact_probabilities(tmp_path):
     assert found["error"].max() < 0.015
     levels = result.posterior["step.levels"][..., 0]
     np.testing.assert_array_equal(np.isfinite(levels), result.posterior["model"] == 0)
-    np.testing.assert_array_equal(result.observed_data["y"], Y)
+    np.testing.assert_array_equal(result.constant_data["y"], Y)
     save_posterior(result, tmp_path / "posterior.nc")
 
 
@@ -133,3 +133,14 @@ def test_a_switch_with_no_ratio_does_not_give_them(monkeypatch):
     result = bg.sample(bg.Alternatives({"narrow": guess(1.0), "wide": guess(7**0.5)}), ess=2000)
     probability, error = bg.model_probabilities(result).loc["narrow"]
     assert abs(probability - 2 / 3) > LIMIT * error
+
+
+def test_a_fixed_count_costs_its_model_nothing():
+    def flat():
+        with bg.variable_plate("k", dist.DiscreteUniform(1, 6)):
+            numpyro.sample("part", dist.Normal())
+
+    models = {"fixed": numpyro.handlers.condition(flat, {"k": 3}), "empty": lambda: None}
+    result = bg.sample(bg.Alternatives(models), tempering=2)
+    probability, error = bg.model_probabilities(result).loc["fixed"]
+    assert abs(probability - 0.5) <= LIMIT * error

@@ -77,7 +77,7 @@ def checked_series(
     noise = _ends("noise_range", noise_range, np.outer(high - low, [LEAST_NOISE, 1]))
     ends = _ends("extent", extent, np.array([x.min(), x.max()]))
     if np.any(noise <= 0):
-        raise InputError(f"noise_range must be above 0; got {noise_range}.")
+        raise InputError(f"noise_range must be above 0; got {noise_range!r}.")
     if x.min() < ends[0] or ends[1] < x.max():
         raise InputError(f"extent must hold every position, {x.min():g} to {x.max():g}.")
     middle = np.nanmedian(y, 0)

@@ -5,12 +5,14 @@ from typing import Any, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import erfc
+from jax.scipy.special import erfc, ndtri
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from bayesgeo.changepoints.options import Checked, Shape
 
 SHORTEST_PADDING = 255
+# Past this many standard errors a normal's tail underflows, and is exp(-z^2 / 2) / z to 0.1%.
+FAR_TAIL = 35.0
 SHORTEST_RAMP = 1e-9  # Of the extent. Rounding would decide the slope of a shorter one.
 
 
@@ -44,8 +46,10 @@ class Series(NamedTuple):
             (y**2).sum(0),
             (checked.level_range.T - centre) / scale,
             checked.noise_range.T / scale,
+            centre,
+            scale,
         ]
-        return cls(*arrays, centre, scale)
+        return cls(*arrays)
 
 
 def running_table(numpy: Any, x: Any, y: Any, known: Any, shape: Shape) -> Any:
@@ -82,31 +86,44 @@ class Steps(NamedTuple):
         squared = 2 * np.pi * self.variance / (self.level_range[1] - self.level_range[0]) ** 2
         return jax.lax.optimization_barrier(jnp.log(jax.lax.optimization_barrier(squared))) / 2
 
-    def _total(self, log_share: Array) -> Array:
-        return jnp.where(self.observed, self.mean**2 / self.variance / 2 + log_share, 0).sum(-1)
+    def _distances(self) -> tuple[Array, Array]:
+        """How far the mean lies beyond the prior's nearer end, and beyond its farther one."""
+        low, high = self.level_range
+        away = jnp.abs(self.mean - (low + high) / 2)
+        return away - (high - low) / 2, away + (high - low) / 2
+
+    def _total(self, beyond: Array, log_share: Array) -> Array:
+        gain = (self.mean**2 - beyond**2) / self.variance / 2
+        return jnp.where(self.observed, gain + log_share, 0).sum(-1)
 
     def rough_score(self) -> Float[Array, "*segment"]:
-        """``score``, as if the ends of the prior were far away."""
-        return self._total(jnp.minimum(self._log_width(), 0))
+        """``score``, as if all of the posterior lay at its mode."""
+        beyond = jnp.maximum(self._distances()[0], 0)
+        return self._total(beyond, jnp.minimum(self._log_width(), 0))
+
+    def _tails(self) -> tuple[Array, Array, Array]:
+        """Twice the normal's mass past each end, and the nearer's distance in standard errors."""
+        near, far = (distance / self.error for distance in self._distances())
+        return erfc(jnp.minimum(near, FAR_TAIL) / 2**0.5), erfc(far / 2**0.5), near
 
     def score(self) -> Float[Array, "*segment"]:
         """The log likelihood, less that of a level of 0."""
-        low, high = self.level_range
-        # Measured toward the nearer end, so that a mean outside the prior loses no digits.
-        away = jnp.abs(self.mean - (low + high) / 2)
-        near, far = (erfc((away + s * (high - low) / 2) / self.error / 2**0.5) for s in (-1, 1))
-        return self._total(self._log_width() + jnp.log((near - far) / 2))
+        inner, outer, near = self._tails()
+        near = jnp.maximum(near, FAR_TAIL)
+        log_mass = jnp.log((inner - outer) / 2 * FAR_TAIL / near) - (near**2 - FAR_TAIL**2) / 2
+        return self._total(jnp.zeros(()), self._log_width() + log_mass)
 
     def middle(self) -> Float[Array, "*segment curve"]:
         return self.mean
 
     def draw(self, key: PRNGKeyArray) -> tuple[Array, Array]:
         """The curve at the start and the end of each segment."""
-        low, high = self.level_range
-        ends = ((end - self.mean) / self.error for end in (low, high))
-        fitted = self.mean + self.error * jax.random.truncated_normal(key, *ends)
-        free = jax.random.uniform(key, fitted.shape, minval=low, maxval=high)
-        level = jnp.where(self.observed, fitted, free)
+        (low, high), (inner, outer, near) = self.level_range, self._tails()
+        uniform = 1 - jax.random.uniform(key, self.mean.shape)
+        inward = -ndtri((outer + uniform * (inner - outer)) / 2)
+        inward = jnp.where(near < FAR_TAIL, inward, jnp.sqrt(near**2 - 2 * jnp.log(uniform)))
+        fitted = self.mean + jnp.where(self.mean > (low + high) / 2, -1, 1) * inward * self.error
+        level = jnp.where(self.observed, fitted, low + uniform * (high - low))
         return level, level
 
 
@@ -145,7 +162,8 @@ class Ramps(NamedTuple):
         narrowing = 2 * self.prior_variance**2 * self.level_precision * self.rise_precision
         return (gain - self.prior_mean**2 / self.prior_variance - jnp.log(narrowing)).sum(-1) / 2
 
-    rough_score = score
+    def rough_score(self) -> Float[Array, "*segment"]:
+        return self.score()
 
     def middle(self) -> Float[Array, "*segment curve"]:
         return self.level

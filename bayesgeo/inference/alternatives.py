@@ -22,7 +22,7 @@ from bayesgeo.inference.moves.move import Move, Outcome, Proposal
 from bayesgeo.inference.position import Position
 from bayesgeo.inference.program import Program
 from bayesgeo.inference.sweep import Chain
-from bayesgeo.parts.variable_plate import ModelError
+from bayesgeo.parts.variable_plate import COUNTS, ModelError
 
 CHOICE = "model"
 
@@ -40,6 +40,8 @@ class _Weighted(Messenger):
 
     def process_message(self, msg: dict[str, Any]) -> None:
         if msg["type"] == "sample" and (msg["is_observed"] or msg["value"] is not None):
+            if COUNTS in msg["infer"]:  # A count that is fixed is a choice of model, not a datum.
+                msg["scale"] = 0.0
             msg["scale"] = self.chosen * (1.0 if msg["scale"] is None else msg["scale"])
 
 
@@ -52,8 +54,11 @@ class Switch(Move):
     name = "switch model"
 
     def start(self, position: Position) -> None:
-        if sites := [n for n, site in position.program.structure.latent.items() if site.improper]:
-            raise ModelError(f"Models can be compared only under proper priors. Give {sites} one.")
+        latent, trace = position.program.structure.latent, position.program.trace(position.values)
+        if sites := [s for s in latent if latent[s].improper or trace[s]["scale"] is not None]:
+            raise ModelError(
+                f"Models can be compared only under proper, unscaled priors. Give {sites} one."
+            )
 
     def propose(self, position: Position, noise: PRNGKeyArray, memory: None) -> Proposal:
         latent, count = position.program.structure.latent, len(self.models)

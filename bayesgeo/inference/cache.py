@@ -80,13 +80,13 @@ class CellCache(Messenger):
         super().__init__()
 
     def process_message(self, msg: dict[str, Any]) -> None:
-        if msg["type"] == CELLS and (name := msg.get("name")) in self.structure.cells:
+        if msg["type"] == CELLS and (name := msg.get("name", "")) in self.structure.cells:
             x, site, value, active = msg["args"]
             if self.current is None or self.structure.cells[name].geometry & self.edits.touched:
                 self.cells[name] = cell_slots(x, site, active)
             else:
                 self.cells[name] = self.current.cells[name]
-            msg["value"] = cell_values(value, self.cells[name])
+            msg["value"] = cell_values(value, active, self.cells[name])
 
 
 class Cache(CellCache):

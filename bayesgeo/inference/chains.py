@@ -27,6 +27,7 @@ Block = dict[str, dict[str, np.ndarray]]  # ArviZ group -> name -> (chain, draw,
 class Kernel(Protocol):
     """What the driver asks of a kernel. The last four are pure functions of one chain."""
 
+    vectorised: bool
     attributes: dict[str, Any]
     model: Callable[..., Any]
     compiled: dict[Any, Any]
@@ -68,12 +69,14 @@ def _compile(
         args, kwargs = arguments.join(data)
         return replace(program, args=args, kwargs=kwargs)
 
+    def each(function: Callable[[Any], Any], chains: Any) -> Any:
+        return jax.vmap(function)(chains) if kernel.vectorised else jax.lax.map(function, chains)
+
     def start(data: list[Array], seed: Array, numbers: Array, ranks: Array) -> Any:
-        # On a CPU the default generator is a loop, which is slow to compile wherever it is used.
-        key = jax.random.key(seed, impl="philox4x32")
+        # On a CPU the default generator is a loop, which is slow among vectorised chains.
+        key = jax.random.key(seed, impl="philox4x32" if kernel.vectorised else "threefry2x32")
         keys = jax.vmap(jax.random.fold_in, (None, 0))(key, numbers)
-        states, findings = jax.vmap(lambda *a: kernel.start(with_data(data), *a))(keys, ranks)
-        return states, findings
+        return each(lambda pair: kernel.start(with_data(data), *pair), (keys, ranks))
 
     def run(data: list[Array], states: Any, thinning: Array, adapting: Array) -> Any:
         bound = with_data(data)
@@ -85,12 +88,12 @@ def _compile(
             posterior, statistics = kernel.record(bound, state)
             return state, {"posterior": posterior, "sample_stats": statistics}
 
-        return jax.vmap(lambda state: jax.lax.scan(draw, state, length=BLOCK))(states)
+        return each(lambda state: jax.lax.scan(draw, state, length=BLOCK), states)
 
     # Tracing stays on this thread, as NumPyro's handlers are global; compiling need not.
     data = arguments.data
     starting = jax.jit(start).lower(data, np.int64(0), np.arange(width), np.zeros(width))
-    compiled_start = pool.submit(_in_double_precision(compile_program), starting)
+    compiled_start = pool.submit(_in_double_precision(compile_program), starting, True)
     running = jax.jit(run).lower(data, starting.out_info[0], np.int64(1), np.True_)
     compiled_run = compile_program(running)
     moves = [move.name for move in kernel.moves(program)]
@@ -119,9 +122,10 @@ class Chains:
         self.kernel, self.moves, self.sweeps, self.cpu_time = kernel, compiled.moves, 0, 0.0
         self._run, self._pool = _in_double_precision(compiled.run), pool
         self._data, self._width = jax.device_put(arguments.data), width
-        # Every group gets small and large counts, so that all have the same work to do.
+        # Every group gets small and large counts, so that all have the same work to do. The first
+        # chain has the least count, where a use of unused slots is surest to be seen.
         numbers = np.arange(groups * width).reshape(width, groups).T
-        ranks = (numbers + 0.5) / numbers.size
+        ranks = numbers / (numbers.size - 0.5)
         started = [
             compiled.start(self._data, np.int64(seed), *pair)
             for pair in zip(numbers, ranks, strict=True)

@@ -83,7 +83,7 @@ def journeys(
         leaves, tree = jax.tree.flatten(other.memories)
         turns = jax.random.bernoulli(direction_key, shape=(len(leaves),))
         leaves = [turns[i] if jnp.result_type(m).kind == "b" else m for i, m in enumerate(leaves)]
-        first = other._replace(point=bound.point(values), memories=tree.unflatten(leaves))
+        first = other._replace(point=bound.point(values), memories=jax.tree.unflatten(tree, leaves))
         last = jax.lax.fori_loop(0, sweeps, lambda _, c: sweep(bound, moves, c, False), first)
         before, after = (
             bound.draw(point.values) | {"log_likelihood": point.log_likelihood}
@@ -158,9 +158,9 @@ def _prior_faults(program: Program, move: Move, keys: PRNGKeyArray, sweeps: int)
             "log_ratio=None is not tried there: write it as bg.Gibbs."
         )
         return
-    possible = np.isfinite(before["log_likelihood"])
-    draws = ({s: d[s][possible] for s in program.structure.latent} for d in (before, after))
-    for site, shift in shifts(*draws, by_slot=not move.ignores_order(program)).items():
+    possible = np.isfinite(np.asarray(before["log_likelihood"]))
+    first, last = ({s: d[s][possible] for s in program.structure.latent} for d in (before, after))
+    for site, shift in shifts(first, last, by_slot=not move.ignores_order(program)).items():
         if abs(shift) > LIMIT:
             jumps = site in program.structure.plates
             cause = (

@@ -22,8 +22,9 @@ def _options() -> dict[str, Any]:
     return options
 
 
-def compile_program(lowered: jax.stages.Lowered) -> jax.stages.Compiled:
-    compiled = lowered.compile(_options())
+def compile_program(lowered: jax.stages.Lowered, once: bool = False) -> jax.stages.Compiled:
+    """A program that runs only ``once`` is not worth optimising."""
+    compiled = lowered.compile(_options() | ({"xla_backend_optimization_level": 0} if once else {}))
     if platform.libc_ver()[0] == "glibc":
         # It would otherwise keep hundreds of megabytes that the compiler's threads have freed.
         ctypes.CDLL(None).malloc_trim(0)

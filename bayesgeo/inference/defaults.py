@@ -16,7 +16,7 @@ from bayesgeo.inference.program import Program
 from bayesgeo.inference.smoothness import smooth_sites
 from bayesgeo.inference.structure import Structure
 
-BATCH = 4
+BATCH, REPARTITIONS = 4, 6
 # A site gets one step a sweep for each of its elements, within these limits.
 FEWEST_STEPS, MOST_SMOOTH_STEPS, MOST_STEPS_IN_PLATE, MOST_STEPS = 2, 4, 24, 200
 LARGEST_BLOCK = 100
@@ -30,7 +30,8 @@ def jumps(program: Program, plate: str) -> list[Move]:
         return moves
     if all(structure.latent[site].elementwise for site in structure.plates[plate].sites):
         moves.append(SplitMerge(plate, repeats=BATCH, compete=True))
-    if line := VoronoiLine.suited_to(program, plate, compete=True):
+    # It does not compete, as its worth lies in crossing between modes, which is rare.
+    if line := VoronoiLine.suited_to(program, plate, repeats=REPARTITIONS):
         return [*moves, *line]
     if 0 < numbers_in_part(structure, fitted_sites(program, plate)) <= MOST_FITTED:
         moves.append(FittedBirthDeath(plate, compete=True))
@@ -48,7 +49,8 @@ def walks(structure: Structure, sites: Collection[str], smooth: Collection[str] 
     The ``smooth`` sites of a plate need fewer steps, as a Hamiltonian move changes them too.
     """
     moves: list[Move] = []
-    block, size = [], 0
+    block: list[str] = []
+    size = 0
     for name in (name for name in sites if name not in structure.plates):
         site = structure.latent[name]
         in_plate = MOST_SMOOTH_STEPS if name in smooth else MOST_STEPS_IN_PLATE

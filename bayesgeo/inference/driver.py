@@ -8,9 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
-import numpy as np
 import xarray as xr
-from numpyro.infer import HMC, NUTS
+from numpyro.infer import HMC, NUTS, init_to_median
 
 from bayesgeo.inference import defaults
 from bayesgeo.inference.arguments import Arguments
@@ -67,7 +66,9 @@ def _choose_kernel(model: Any, arguments: Arguments, warmup: int) -> Kernel:
     if program.structure.counts:
         return ReversibleJump(model)
     smooth = len(smooth_sites(program)) == len(program.structure.latent)
-    return Nuts(NUTS(model), warmup) if smooth else Metropolis(model)
+    # Starts are dispersed on the prior's own scale, but seldom far out in its tails.
+    dispersed = NUTS(model, init_strategy=init_to_median(num_samples=3))
+    return Nuts(dispersed, warmup) if smooth else Metropolis(model)
 
 
 def require(**least_by_name: tuple[float | None, float]) -> None:
@@ -88,7 +89,8 @@ def _doubts(result: xr.DataTree, verdict: str) -> Iterator[str]:
             f"Not converged after {result.attrs['sweeps']:,} sweeps ({verdict}): do not rely on "
             "these draws. Allow more with max_minutes or max_sweeps."
         )
-    if diverged := int(np.sum(result["sample_stats"].get("diverging", 0))):
+    statistics = result["sample_stats"]
+    if "diverging" in statistics and (diverged := int(statistics["diverging"].sum())):
         yield (
             f"{diverged} draws of NUTS diverged or met NaN, so the result may be biased. Check the "
             "forward model, reparameterise, or pass NUTS(model, target_accept_prob=0.95)."
@@ -199,5 +201,5 @@ def sample(
 def _too_sparse(chains: Chains, budget: Budget) -> bool:
     """Whether a ladder that has been placed needs more rungs, and can have them."""
     chains.run(1, adapting=False)
-    swaps = ladder(chains)["acceptance"]
+    swaps = ladder(chains)["acceptance"].to_series()
     return len(swaps) < MOST_RUNGS and not budget.spent(chains) and swaps.mean() < LEAST_SWAPPING

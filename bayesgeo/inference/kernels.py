@@ -33,7 +33,7 @@ class Sweeps(MCMCKernel):
 
     sample_field = "z"
     default_fields = ("z",)
-    needs_tempering = False
+    vectorised, needs_tempering = True, False
 
     def __init__(
         self,

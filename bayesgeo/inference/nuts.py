@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 from numpyro.infer import NUTS
 from numpyro.infer.hmc import HMCState
@@ -10,7 +12,7 @@ from numpyro.infer.hmc import HMCState
 from bayesgeo.inference.cache import Values
 from bayesgeo.inference.moves.move import Move
 from bayesgeo.inference.program import Program
-from bayesgeo.inference.starting import Findings, find_start
+from bayesgeo.inference.starting import Findings, find_start, site_densities
 
 
 class Nuts:
@@ -21,15 +23,22 @@ class Nuts:
         self.attributes = {"kernel": type(kernel).__name__}
         self.model: Callable[..., Any] = kernel.model
         self.compiled: dict[Any, Any] = {}
+        # Vectorised chains all wait for the longest trajectory, which only an accelerator repays.
+        self.vectorised = jax.default_backend() != "cpu"
 
     def moves(self, program: Program) -> list[Move]:
         return []
 
-    def _init(self, program: Program, key: PRNGKeyArray) -> HMCState:
-        return self.kernel.init(key, self.warmup, None, program.args, program.kwargs)
+    def _values(self, program: Program, state: HMCState) -> Values:
+        constrained = self.kernel.postprocess_fn(program.args, program.kwargs)(state.z)
+        return {name: constrained[name] for name in program.structure.latent}
 
     def start(self, program: Program, key: PRNGKeyArray, rank: Array) -> tuple[HMCState, Findings]:
-        return self._init(program, key), find_start(program, key, rank)[1]
+        state = self.kernel.init(key, self.warmup, None, program.args, program.kwargs)
+        if program.structure.plates:
+            return state, find_start(program, key, rank)[1]
+        densities = site_densities(program.trace(self._values(program, state)))
+        return state, Findings(jax.tree.map(jnp.isfinite, densities), {})
 
     def advance(self, program: Program, state: HMCState, adapting: Array) -> HMCState:
         return self.kernel.sample(state, program.args, program.kwargs)
@@ -38,8 +47,7 @@ class Nuts:
         return None
 
     def record(self, program: Program, state: HMCState) -> tuple[Values, Values]:
-        constrained = self.kernel.postprocess_fn(program.args, program.kwargs)(state.z)
-        point = program.point({name: constrained[name] for name in program.structure.latent})
+        point = program.point(self._values(program, state))
         return program.draw(point.values, point), {
             "lp": point.log_prior + point.log_likelihood,
             "log_likelihood": point.log_likelihood,

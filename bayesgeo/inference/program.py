@@ -20,7 +20,7 @@ from bayesgeo.inference.structure import (
     read_structure,
     site_log_density,
 )
-from bayesgeo.parts.variable_plate import COUNTS, with_event_axes
+from bayesgeo.parts.variable_plate import COUNTS, ENCLOSING, with_event_axes
 
 
 class Evaluation(NamedTuple):
@@ -66,14 +66,33 @@ class Program:
         cache = Cache(self.structure, current, Edits())
         trace = self.run(lambda site: values[site["name"]], cache)
         sums = {name: keep(jnp.array(True)) for name, keep in cache.keep.items()}
-        return Point(values, _log_prior(trace), log_likelihood(trace), sums, cache.cells)
+        return Point(values, log_prior(trace), log_likelihood(trace), sums, cache.cells)
+
+    def _proposed(self, values: Values, edits: Edits, cache: Messenger) -> tuple[Trace, Array]:
+        """Trace a proposal, and give its log prior. No solver sees a value off the support."""
+        latent, penalties = self.structure.latent, []
+
+        def choose(site: dict[str, Any]) -> Array:
+            name, support = site["name"], site["fn"].support
+            value, walked = (
+                values[name],
+                latent[name].discrete and name not in self.structure.plates,
+            )
+            if name not in edits.sites and not (walked and name in edits.slot_sites):
+                return value
+            inside, plates = support(value), site["infer"].get(ENCLOSING)
+            unused = ~plates[-1].active if plates else False
+            penalties.append(jnp.where(jnp.all(inside | unused), 0, -jnp.inf))
+            harmless = support.feasible_like(value).astype(value.dtype)
+            return jnp.where(with_event_axes(inside, support.event_dim), value, harmless)
+
+        trace = self.run(choose, cache)
+        return trace, log_prior(trace) + sum(penalties)
 
     def differentiable(self, values: Values, current: Point, edits: Edits) -> Float[Array, ""]:
         """``log_density`` of a proposal, in a form that JAX can differentiate."""
-        trace = self.run(
-            lambda site: values[site["name"]], CellCache(self.structure, current, edits)
-        )
-        return _log_prior(trace) + self.power * log_likelihood(trace)
+        trace, prior = self._proposed(values, edits, CellCache(self.structure, current, edits))
+        return prior + self.power * log_likelihood(trace)
 
     def evaluate(self, values: Values, current: Point, edits: Edits, certain: bool) -> Evaluation:
         """Evaluate a proposal, reusing whatever of ``current`` its ``edits`` leave valid.
@@ -81,9 +100,8 @@ class Program:
         If acceptance is ``certain``, cached terms are overwritten in place.
         """
         cache = Cache(self.structure, current, edits, certain)
-        trace = self.run(lambda site: values[site["name"]], cache)
+        trace, prior = self._proposed(values, Edits() if certain else edits, cache)
         affected = self.structure.likelihood_sites & edits.touched
-        prior = _log_prior(trace)
         likelihood = log_likelihood(trace) if affected else current.log_likelihood
 
         def settle(accepted: Array) -> Point:
@@ -120,7 +138,7 @@ def bind(model: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, 
     return Program(model, args, kwargs, found[0])
 
 
-def _log_prior(trace: Trace) -> Array:
+def log_prior(trace: Trace) -> Array:
     # Adding arrays of one shape first leaves one reduction a plate, not one a site.
     by_shape: dict[tuple[int, ...], Any] = {}
     for density in (site_log_density(site) for site in trace.values() if is_latent(site)):

@@ -10,7 +10,7 @@ from numpyro.distributions import biject_to
 
 from bayesgeo.inference.cache import Values
 from bayesgeo.inference.program import Program
-from bayesgeo.inference.structure import is_improper, site_log_density
+from bayesgeo.inference.structure import Trace, is_improper, site_log_density
 from bayesgeo.parts.variable_plate import ENCLOSING, ModelError, with_event_axes
 
 ATTEMPTS = 200
@@ -23,6 +23,11 @@ class Findings(NamedTuple):
 
     finite: dict[str, Bool[Array, ""]]
     leaking: dict[str, Bool[Array, ""]]
+
+
+def site_densities(trace: Trace) -> dict[str, Float[Array, ""]]:
+    samples = {name: site for name, site in trace.items() if site["type"] == "sample"}
+    return {name: site_log_density(site).sum().astype(float) for name, site in samples.items()}
 
 
 def _draw(
@@ -48,9 +53,7 @@ def _draw(
         return jnp.where(keep & used, kept[name], value).astype(kept[name].dtype)
 
     trace = program.run(choose)
-    samples = {name: site for name, site in trace.items() if site["type"] == "sample"}
-    densities = {name: site_log_density(site).sum().astype(float) for name, site in samples.items()}
-    return {name: trace[name]["value"] for name in structure.latent}, densities
+    return {name: trace[name]["value"] for name in structure.latent}, site_densities(trace)
 
 
 def find_start(
@@ -87,7 +90,7 @@ def check_start(findings: Findings) -> None:
     """Raise what ``find_start`` found wrong in any chain."""
     if sites := [name for name, finite in findings.finite.items() if not np.all(finite)]:
         raise ModelError(
-            f"In {ATTEMPTS} draws from the prior, the density of {sites} was never finite. Look "
+            f"In many draws from the prior, the density of {sites} was never finite. Look "
             "for NaN in the data or the forward model, and for observations outside the support."
         )
     if sites := [name for name, leaking in findings.leaking.items() if np.any(leaking)]:

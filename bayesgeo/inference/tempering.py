@@ -17,13 +17,13 @@ from bayesgeo.inference.sweep import Chain
 from bayesgeo.parts.among_chains import mean_among_chains
 
 SWEEPS_A_ROUND = 20
-# The ladder is placed in the logarithm of the power, with this standing for the prior's 0.
-LEAST_POWER = 1e-12
 # An improper prior cannot be sampled, so its ladder stops short.
 LEAST_POWER_IF_IMPROPER = 1e-3
 
 
 class _Wrapper:
+    vectorised = True
+
     def __init__(self, kernel: Sweeps, *settings: Any) -> None:
         self.kernel, self.model, self.attributes = kernel, kernel.model, kernel.attributes
         self.compiled = kernel.compiled.setdefault((type(self), *settings), {})
@@ -72,7 +72,8 @@ class Tempered(_Wrapper):
         chains = chains._replace(point=jax.tree.map(lambda array: array[order], chains.point))
         refusals = ladder.refusals - jnp.expm1(jnp.minimum(log_odds, 0))
         due = adapting & (sweeps % SWEEPS_A_ROUND == 0)
-        powers = jnp.where(due, _placed(ladder.powers, mean_among_chains(refusals)), ladder.powers)
+        placed = _placed(ladder.powers, mean_among_chains(refusals / (ladder.tries + 1)))
+        powers = jnp.where(due, placed, ladder.powers)
         return Ladder(chains, powers, ~due * refusals, ~due * (ladder.tries + 1))
 
     def cold(self, ladder: Ladder) -> Chain:
@@ -86,10 +87,12 @@ class Tempered(_Wrapper):
 
 def _placed(powers: Array, refusals: Array) -> Array:
     """Half a step toward the powers that would share the refusals equally."""
-    barrier = jnp.pad(jnp.cumsum(refusals + 1e-3), (1, 0))
-    heights = jnp.log(jnp.maximum(powers, LEAST_POWER))
+    barrier = jnp.pad(jnp.cumsum(refusals + 1e-4), (1, 0))
+    # Rungs are spaced in log(power + floor). The floor sinks while the prior is out of reach.
+    floor = powers[-2] * jnp.maximum(1 - refusals[-1], 0.1) ** 4
+    heights = jnp.log(powers + floor)
     even = jnp.interp(barrier[-1] * np.linspace(0, 1, len(powers)), barrier, heights)
-    return powers.at[1:-1].set(jnp.exp((heights + even) / 2)[1:-1])
+    return powers.at[1:-1].set(jnp.exp((heights + even) / 2)[1:-1] - floor)
 
 
 class Annealed(_Wrapper):

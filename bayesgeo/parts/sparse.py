@@ -61,7 +61,7 @@ def _multiply(tiles: Tiles, vectors: Float[Array, "column chain"]) -> Float[Arra
 _PRODUCT = Primitive("sparse_product")
 
 
-def _evaluate(vectors: Array, *arrays: Array) -> Array:
+def _evaluate(vectors: Array, *arrays: Any) -> Array:
     return _multiply(Tiles(*arrays[:4]), vectors)
 
 

@@ -50,12 +50,13 @@ def cell_slots(x: Any, site: Any, active: Any) -> Int[Array, "*point"]:
     return nearest_site(*((x[..., None], site[:, None]) if site.ndim == 1 else (x, site)), active)
 
 
-def cell_values(value: Any, slots: Int[Array, "*point"]) -> Float[Array, "..."]:
-    return jnp.asarray(value).at[slots].get(mode="promise_in_bounds", wrap_negative_indices=False)
+def cell_values(value: Any, active: Any, slots: Int[Array, "*point"]) -> Float[Array, "..."]:
+    value = jnp.where(with_event_axes(active, jnp.ndim(value) - 1), value, 0)
+    return value.at[slots].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def _field(x: Any, site: Any, value: Any, active: Any) -> Array:
-    return cell_values(value, cell_slots(x, site, active))
+    return cell_values(value, active, cell_slots(x, site, active))
 
 
 def voronoi(
@@ -66,7 +67,7 @@ def voronoi(
     *,
     last_layer: tuple[Any, Any] | None = None,
 ) -> Float[Array, "..."]:
-    """The value of the nearest active site, at each point ``x``.
+    """The value of the nearest active site, at each point ``x``, or 0 if there is none.
 
     On a line each site is a number. Otherwise the last axis of ``x`` and of ``site`` holds their
     coordinates. ``last_layer=(top, value)`` gives that value wherever the last coordinate is

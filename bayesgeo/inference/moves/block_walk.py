@@ -15,7 +15,7 @@ from bayesgeo.inference.position import Position
 
 SECOND_STEP = 0.3  # Of the first.
 # Draw n is weighted as n to the power of one less than this, so that the start is forgotten.
-FORGETTING = 4
+FORGETTING = 8
 
 
 class Shape(NamedTuple):
@@ -45,7 +45,8 @@ class BlockWalk(Move):
     def start(self, position: Position) -> Shape:
         require_continuous(position.program.structure, as_sites(self.sites), "BlockWalk")
         vector = Coordinates(position, as_sites(self.sites)).vector
-        widths, zero = 0.1 + 0.1 * jnp.abs(vector), jnp.zeros(())
+        # Too narrow a start is outgrown far sooner than too wide a one is forgotten.
+        widths, zero = 1e-6 + 0.01 * jnp.abs(vector), jnp.zeros(())
         return Shape(vector, jnp.diag(widths), jnp.diag(1 / widths), zero, zero)
 
     def propose(self, position: Position, noise: PRNGKeyArray, memory: Shape) -> Proposal:
@@ -89,7 +90,7 @@ class BlockWalk(Move):
         coordinates, first_probability = proposal.note
         probability = outcome.probability if first_probability is None else first_probability
         size = len(memory.mean)
-        weight = FORGETTING / (memory.draws + 10 * FORGETTING * size)
+        weight = FORGETTING / (memory.draws + 4 * FORGETTING * size)
         away = jnp.where(coordinates.active, coordinates.vector - memory.mean, 0)
         # A rank-one change to the covariance stretches its root along one direction.
         white = memory.inverse @ away

@@ -23,8 +23,8 @@ MOST_FITTED, MOST_NEIGHBOURS_IN_SPACE = 6, 2
 
 
 def fitted_sites(program: Program, plate: str) -> list[str]:
-    """The plate's sites in which the likelihood has a gradient."""
-    structure, smooth = program.structure, smooth_sites(program)
+    """The plate's sites in which the likelihood has two derivatives."""
+    structure, smooth = program.structure, smooth_sites(program, order=2)
     sites = (site for site in structure.plates[plate].sites if site in smooth)
     return [s for s in sites if structure.latent[s].elementwise and s in structure.likelihood_sites]
 

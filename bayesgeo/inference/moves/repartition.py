@@ -91,6 +91,9 @@ class Repartition(Move):
         # The parts go to their slots in random order, so the slots need not be exchangeable.
         lots = jnp.where(slots < new_count, lots, 1 + slots)
         ranks = jnp.argsort(lots)
+        # No walk could return to a part beyond the ends.
+        beyond = (slots < count) & ((old < segments.low) | (segments.high < old))
+        log_ratio = jnp.where(beyond.any(), -jnp.inf, log_ratio)
         moved = position.set({self.plate: new_count, self.site: new[ranks]})
         return Proposal(moved, log_ratio, Partitions(edges[0], edges[1], ranks))
 

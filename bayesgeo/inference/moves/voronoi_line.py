@@ -66,7 +66,7 @@ class VoronoiLine(Repartition):
             cls(plate, cells.site, True, lengths=3, field=name, value=cells.value, **options)
             for name, cells in structure.cells.items()
             if cells.site and cells.value and sites == {cells.site, cells.value} and cells.fixed
-            if latent[cells.site].bounded and cells.value in smooth_sites(program)
+            if latent[cells.site].bounded and cells.value in smooth_sites(program, order=2)
             if len(latent[cells.site].shape) == len(latent[cells.value].shape) == 1
             if structure.plates[plate].low > 0 and structure.plates[plate].size > 1
         ][:1]
