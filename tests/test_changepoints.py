@@ -14,6 +14,7 @@ from scipy import integrate, stats
 
 import bayesgeo as bg
 from bayesgeo.changepoints.model import ChangePoints
+from bayesgeo.changepoints.moves import NoiseWalk, moves
 from bayesgeo.changepoints.options import checked_series
 from bayesgeo.changepoints.segments import Series, running_table
 from bayesgeo.inference.program import bind
@@ -96,10 +97,19 @@ MODELS = [("steps", "boundaries"), ("ramps", "boundaries"), ("steps", "voronoi")
 @pytest.mark.parametrize(("shape", "prior"), MODELS)
 def test_the_walk_keeps_the_prior_and_the_posterior_unless_broken(shape, prior):
     model = Uneven(shape, prior, 4 + (prior == "boundaries"))
-    (series, observe), walk = simulated(model), replace(model.moves(2)[0], repeats=1)
+    (series, observe), walk = simulated(model), replace(moves(model)[0], repeats=1)
     assert drift(model, [walk], series, power=np.zeros(()), sweeps=10) < LIMIT
     assert drift(model, [walk], series, observe=observe, sweeps=10) < LIMIT
     broken = Broken(walk, jump_ratio_times(1.3, model.plate))
+    assert drift(model, [broken], series, observe=observe, sweeps=10) > LIMIT
+
+
+def test_the_noise_keeps_its_prior_and_posterior_unless_broken():
+    model = Uneven(max_segments=5)
+    (series, observe), walk = simulated(model), NoiseWalk(model)
+    assert drift(model, [walk], series, power=np.zeros(()), sweeps=10) < LIMIT
+    assert drift(model, [walk], series, observe=observe, sweeps=10) < LIMIT
+    broken = Broken(walk, lambda before, after: jnp.log(before["noise"] / after["noise"]).sum())
     assert drift(model, [broken], series, observe=observe, sweeps=10) > LIMIT
 
 
@@ -107,7 +117,7 @@ def test_the_walk_keeps_the_prior_and_the_posterior_unless_broken(shape, prior):
 def test_it_is_calibrated(shape, prior):
     model = ChangePoints(shape, prior, 6)
     series, observe = simulated(model)
-    kernel = bg.ReversibleJump(model, moves=model.moves(2), default_moves=False)
+    kernel = bg.ReversibleJump(model, moves=moves(model), default_moves=False)
 
     def statistics(draw):
         return [draw["k"], *draw["noise"], jnp.nansum(draw["place"])]
@@ -119,8 +129,8 @@ def test_units_and_order_do_not_matter():
     usual = bg.changepoints.fit(X, Y, max_segments=8, ess=4000)
     other = bg.changepoints.fit(1e6 - 1e-3 * X, 1e9 * Y - 1e12, max_segments=8, ess=4000, seed=1)
     assert count_error(usual, other) < LIMIT
-    assert other.posterior["noise"].mean() / 1e9 == pytest.approx(
-        usual.posterior["noise"].mean(), rel=0.03
+    assert float(other.posterior["noise"].mean()) / 1e9 == pytest.approx(
+        float(usual.posterior["noise"].mean()), rel=0.03
     )
 
 

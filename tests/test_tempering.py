@@ -13,11 +13,11 @@ from bayesgeo.inference import alternatives, tempering
 from bayesgeo.posterior.diagnostics import disagree
 from bayesgeo.posterior.storage import save_posterior
 
-WEIGHT, WIDTHS = 0.2, (0.2, 0.1)
+WEIGHT, WIDTHS = 0.2, (0.2, 0.17)
 
 
 def two_modes():
-    """The heavier mode is the narrower, so chains from the prior mostly find the other."""
+    """The heavier mode is the narrower, so fewer chains find it than its weight deserves."""
     m = numpyro.sample("m", dist.Uniform(-10, 10).expand([4]))
     modes = [dist.Normal(c, w).log_prob(m).sum() for c, w in zip((-4, 4), WIDTHS, strict=True)]
     numpyro.factor("modes", jnp.logaddexp(modes[0] + np.log(WEIGHT), modes[1] + np.log1p(-WEIGHT)))

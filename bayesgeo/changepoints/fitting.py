@@ -11,6 +11,7 @@ from jaxtyping import Array, PRNGKeyArray
 from numpy.typing import ArrayLike
 
 from bayesgeo.changepoints.model import ChangePoints
+from bayesgeo.changepoints.moves import moves
 from bayesgeo.changepoints.options import (
     DEFAULT_BOUND,
     LARGEST_BOUND,
@@ -31,15 +32,16 @@ WATCHED_PLACES = 8
 
 def _watched(model: ChangePoints, position: Position, key: PRNGKeyArray) -> dict[str, Array]:
     edges, places = model.edges(position.values), (np.arange(WATCHED_PLACES) + 0.5) / WATCHED_PLACES
-    levels = model.fit(position.program.args[0], edges, position["noise"]).middle()
+    levels = model.segments(position.program.args[0], edges)(position["noise"]).middle()
     return {"level": levels[(edges[1:] <= places[:, None]).sum(1), 0]}
 
 
 @lru_cache(maxsize=8)
-def _kernel(model: ChangePoints, curves: int) -> ReversibleJump:
+def _kernel(model: ChangePoints) -> ReversibleJump:
     """Kept, so that series of like size share compiled code."""
-    moves = model.moves(curves)
-    return ReversibleJump(model, moves=moves, default_moves=False, derived=partial(_watched, model))
+    return ReversibleJump(
+        model, moves=moves(model), default_moves=False, derived=partial(_watched, model)
+    )
 
 
 @partial(jax.jit, static_argnums=(0, 1))
@@ -48,7 +50,7 @@ def _curves(model: ChangePoints, most: int, series: Series, draws: Any, key: PRN
 
     def one(values: dict[str, Array], key: PRNGKeyArray) -> Any:
         edges = model.edges(values)[: most + 1]
-        return edges, *model.fit(series, edges, values["noise"]).draw(key)
+        return edges, *model.segments(series, edges)(values["noise"]).draw(key)
 
     return jax.vmap(one)(draws, jax.random.split(key, len(draws["noise"])))
 
@@ -127,10 +129,10 @@ def fit(
             f"min_segments must be from 1 to max_segments, and that from 2 to {LARGEST_BOUND}; "
             f"got {min_segments} and {bound}."
         )
-    series, curves = Series.of(checked, shape), checked.y.shape[1]
+    series = Series.of(checked, shape)
     model = partial(ChangePoints, shape, prior, min_segments=min_segments)
     result = sample_under_bound(
-        lambda bound: _kernel(model(bound), curves),
+        lambda bound: _kernel(model(bound)),
         series,
         "max_segments",
         bound,

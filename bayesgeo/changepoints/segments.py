@@ -51,6 +51,11 @@ class Series(NamedTuple):
         ]
         return cls(*arrays)
 
+    def flat_score(self, noise: Float[Array, " curve"]) -> Float[Array, " curve"]:
+        """The log likelihood of levels of 0, in the data's own units."""
+        normaliser = self.table[-1, :, 0] * jnp.log(np.sqrt(2 * np.pi) * noise * self.scale)
+        return -self.squares / (2 * noise**2) - normaliser
+
 
 def running_table(numpy: Any, x: Any, y: Any, known: Any, shape: Shape) -> Any:
     """``Series.table``, made with NumPy or with ``jax.numpy``."""
@@ -94,9 +99,9 @@ class Steps(NamedTuple):
 
     def _total(self, beyond: Array, log_share: Array) -> Array:
         gain = (self.mean**2 - beyond**2) / self.variance / 2
-        return jnp.where(self.observed, gain + log_share, 0).sum(-1)
+        return jnp.where(self.observed, gain + log_share, 0)
 
-    def rough_score(self) -> Float[Array, "*segment"]:
+    def rough_score(self) -> Float[Array, "*segment curve"]:
         """``score``, as if all of the posterior lay at its mode."""
         beyond = jnp.maximum(self._distances()[0], 0)
         return self._total(beyond, jnp.minimum(self._log_width(), 0))
@@ -106,7 +111,7 @@ class Steps(NamedTuple):
         near, far = (distance / self.error for distance in self._distances())
         return erfc(jnp.minimum(near, FAR_TAIL) / 2**0.5), erfc(far / 2**0.5), near
 
-    def score(self) -> Float[Array, "*segment"]:
+    def score(self) -> Float[Array, "*segment curve"]:
         """The log likelihood, less that of a level of 0."""
         inner, outer, near = self._tails()
         near = jnp.maximum(near, FAR_TAIL)
@@ -156,13 +161,13 @@ class Ramps(NamedTuple):
         level = (weight * (y - coupling * uy) + mean / variance) / level_precision
         return cls(level, level_precision, rise, rise_precision, coupling, mean, variance)
 
-    def score(self) -> Float[Array, "*segment"]:
+    def score(self) -> Float[Array, "*segment curve"]:
         """The log likelihood, less that of a line at 0."""
         gain = self.level**2 * self.level_precision + self.rise**2 * self.rise_precision
         narrowing = 2 * self.prior_variance**2 * self.level_precision * self.rise_precision
-        return (gain - self.prior_mean**2 / self.prior_variance - jnp.log(narrowing)).sum(-1) / 2
+        return (gain - self.prior_mean**2 / self.prior_variance - jnp.log(narrowing)) / 2
 
-    def rough_score(self) -> Float[Array, "*segment"]:
+    def rough_score(self) -> Float[Array, "*segment curve"]:
         return self.score()
 
     def middle(self) -> Float[Array, "*segment curve"]:

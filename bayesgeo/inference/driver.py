@@ -175,7 +175,7 @@ def sample(
             began = began or time.monotonic()
             budget = Budget(began + 60 * max_minutes, max_sweeps or math.inf)
             fixed = num_warmup is not None or isinstance(kernel, Nuts | Annealed)
-            warm_up(chains, warmup if fixed else None, budget, progress)
+            warm_up(chains, warmup if fixed else None, budget, progress, stop)
             warmed, sampled = chains.sweeps, None
             if not (rungs and isinstance(tempering, bool | None) and _too_sparse(chains, budget)):
                 divisible = may_divide and not rungs

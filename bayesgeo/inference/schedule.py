@@ -54,15 +54,19 @@ def _take(draws: Block, kept: slice) -> Block:
     return jax.tree.map(lambda array: array[:, kept], draws)
 
 
-def warm_up(chains: Chains, sweeps: int | None, budget: Budget, progress: Progress) -> None:
+def warm_up(
+    chains: Chains, sweeps: int | None, budget: Budget, progress: Progress, stop: Condition | None
+) -> None:
     """Adapt for ``sweeps``; if None, keep doubling that while the likelihood still climbs."""
     goal, history = WARMUP if sweeps is None else sweeps, []
     while chains.sweeps < goal and not budget.spent(chains):
         progress.show("Warming up", f"{chains.sweeps:,} sweeps", chains.sweeps / goal)
-        history.append(chains.run(1, adapting=True)["sample_stats"]["log_likelihood"])
-        if sweeps is None and chains.sweeps >= goal and goal < LONGEST_WARMUP:
+        block = chains.run(1, adapting=True)
+        history.append(block["sample_stats"]["log_likelihood"])
+        if sweeps is None and goal <= chains.sweeps < LONGEST_WARMUP:
             _, before, _, last = np.array_split(np.concatenate(history, axis=1), 4, axis=1)
-            if np.any(last.mean(1) - before.mean(1) > 3 * np.median(last.std(1))):
+            climbing = np.any(last.mean(1) - before.mean(1) > 3 * np.median(last.std(1)))
+            if climbing and not (stop and stop(block["posterior"])):
                 goal *= 2
 
 

@@ -38,7 +38,10 @@ def _search(program: Program, order: int) -> tuple[str, ...]:
             return pull_back((inputs[_COTANGENT], 0.0))[0]
 
         free = {name: inputs[name] for name in continuous}
-        return gradient(free) if order == 1 else jax.jvp(gradient, (free,), (free,))[0]
+        if order == 2:  # Some refusals come only once the tangent is batched.
+            tangents = jax.tree.map(lambda value: value[None], free)
+            jax.vmap(lambda tangent: jax.jvp(gradient, (free,), (tangent,)))(tangents)
+        return gradient(free)
 
     shapes = {name: jax.ShapeDtypeStruct(s.shape, s.dtype) for name, s in structure.latent.items()}
     try:
