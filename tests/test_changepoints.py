@@ -13,6 +13,8 @@ from proofs import LIMIT, Broken, count_error, drift, jump_ratio_times, law_erro
 from scipy import integrate, stats
 
 import bayesgeo as bg
+from bayesgeo.changepoints import beds
+from bayesgeo.changepoints.beds import BedBirthDeath
 from bayesgeo.changepoints.model import ChangePoints
 from bayesgeo.changepoints.moves import NoiseWalk, moves
 from bayesgeo.changepoints.options import checked_series
@@ -102,6 +104,23 @@ def test_the_walk_keeps_the_prior_and_the_posterior_unless_broken(shape, prior):
     assert drift(model, [walk], series, observe=observe, sweeps=10) < LIMIT
     broken = Broken(walk, jump_ratio_times(1.3, model.plate))
     assert drift(model, [broken], series, observe=observe, sweeps=10) > LIMIT
+
+
+def test_beds_keep_the_prior_and_the_posterior_unless_broken(monkeypatch):
+    monkeypatch.setattr(beds, "FARTHEST", 0.4)
+    model = Uneven(max_segments=5)
+    (series, observe), jump = simulated(model), BedBirthDeath()
+    broken, many = Broken(jump, jump_ratio_times(1.15, "changes")), {"chains": 30_000}
+    assert drift(model, [jump], series, power=np.zeros(()), **many) < LIMIT
+    assert drift(model, [jump], series, observe=observe, **many) < LIMIT
+    assert drift(model, [broken], series, observe=observe, **many) > LIMIT
+
+
+def test_a_thin_bed_in_a_long_series_is_found():
+    y = np.random.default_rng(0).normal(size=20_000)
+    y[7000:7003] += 6
+    boundary = bg.changepoints.fit(np.arange(len(y)), y).posterior["boundary"]
+    assert (((boundary > 6995) & (boundary < 7007)).sum("change") >= 2).mean() > 0.99
 
 
 def test_the_noise_keeps_its_prior_and_posterior_unless_broken():

@@ -92,7 +92,7 @@ def slot_law(m):
         ),
         (bg.MappedMove(split_evenly, split_law, merge, merge_law), "singular Jacobian"),
         (bg.MappedMove(rescale, lambda m: {"factor": dist.Uniform(1, 2)}), "can never draw"),
-        (Broken(SPLIT, jump_ratio_times(1.3)), "prior of 'k', toward higher"),
+        (Broken(SPLIT, jump_ratio_times(1.2)), "prior of 'k', toward higher"),
         (
             Broken(RESCALE, lambda a, b: jnp.log(a["mass"] / b["mass"]).sum()),
             "prior of 'mass', toward lower",

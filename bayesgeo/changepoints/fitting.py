@@ -11,7 +11,7 @@ from jaxtyping import Array, PRNGKeyArray
 from numpy.typing import ArrayLike
 
 from bayesgeo.changepoints.model import ChangePoints
-from bayesgeo.changepoints.moves import moves
+from bayesgeo.changepoints.moves import LONG_SERIES, moves
 from bayesgeo.changepoints.options import (
     DEFAULT_BOUND,
     LARGEST_BOUND,
@@ -37,10 +37,10 @@ def _watched(model: ChangePoints, position: Position, key: PRNGKeyArray) -> dict
 
 
 @lru_cache(maxsize=8)
-def _kernel(model: ChangePoints) -> ReversibleJump:
+def _kernel(model: ChangePoints, long: bool) -> ReversibleJump:
     """Kept, so that series of like size share compiled code."""
     return ReversibleJump(
-        model, moves=moves(model), default_moves=False, derived=partial(_watched, model)
+        model, moves=moves(model, long), default_moves=False, derived=partial(_watched, model)
     )
 
 
@@ -132,7 +132,7 @@ def fit(
     series = Series.of(checked, shape)
     model = partial(ChangePoints, shape, prior, min_segments=min_segments)
     result = sample_under_bound(
-        lambda bound: _kernel(model(bound)),
+        lambda bound: _kernel(model(bound), len(checked.x) >= LONG_SERIES),
         series,
         "max_segments",
         bound,

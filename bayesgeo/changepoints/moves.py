@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from bayesgeo.changepoints.beds import BedBirthDeath
 from bayesgeo.changepoints.model import ChangePoints
 from bayesgeo.changepoints.segments import SHAPES, Series
 from bayesgeo.inference.moves.birth_death import BirthDeath
@@ -20,6 +21,8 @@ from bayesgeo.inference.program import Program
 
 STEPS_A_SLOT, NOISE_STEPS = 3, 6
 LONG_STEP_SHARE = 0.15
+# Single births find a thin bed at a rate that falls as the square of the number of points.
+LONG_SERIES = 512
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +30,9 @@ class SegmentWalk(Repartition):
     """Walks under the model's own density, less the cost of cutting each level to its prior."""
 
     shape: str
+
+    def ignores_order(self, program: Program) -> bool:
+        return True
 
     def segments(self, position: Position, memory: Any) -> Segments:
         series: Series = position.program.args[0]
@@ -47,6 +53,9 @@ class NoiseWalk(Move):
     model: ChangePoints
 
     name = "walk noise"
+
+    def ignores_order(self, program: Program) -> bool:
+        return True
 
     def draw(self, key: PRNGKeyArray, program: Program) -> Float[Array, "step 3 curve"]:
         return jax.random.uniform(key, (NOISE_STEPS, 3, *program.structure.latent["noise"].shape))
@@ -75,12 +84,13 @@ class NoiseWalk(Move):
         return Proposal(position.set({"noise": last[0]}), (first[1] - last[1]).sum())
 
 
-def moves(model: ChangePoints) -> list[Move]:
-    """The moves of one sweep."""
+def moves(model: ChangePoints, long: bool = True) -> list[Move]:
+    """The moves of one sweep, for a series that is ``long`` or not."""
     where = model.plate, "place", model.voronoi
     if not model.voronoi:
         steps = STEPS_A_SLOT * model.max_segments
-        return [SegmentWalk(*where, steps, shape=model.shape), NoiseWalk(model)]
+        beds = [BedBirthDeath(repeats=4)] if long and model.max_segments > 2 else []
+        return [SegmentWalk(*where, steps, shape=model.shape), *beds, NoiseWalk(model)]
     # Most partitions fit no Voronoi sites, and the more so the more boundaries they have.
     walk = SegmentWalk(*where, 64, 3, shape=model.shape, repeats=6)
     return [walk, BirthDeath("k", repeats=4), RandomWalk("place", repeats=4), NoiseWalk(model)]

@@ -8,6 +8,7 @@ import numpy as np
 from jax.scipy.special import erfc, ndtri
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from bayesgeo.changepoints.beds import attention
 from bayesgeo.changepoints.options import Checked, Shape
 
 SHORTEST_PADDING = 255
@@ -25,6 +26,7 @@ class Series(NamedTuple):
 
     x: Float[Array, " point"]
     table: Float[Array, "row curve sum"]
+    attention: Float[Array, " row"]
     squares: Float[Array, " curve"]
     level_range: Float[Array, "2 curve"]
     noise_range: Float[Array, "2 curve"]
@@ -36,6 +38,7 @@ class Series(NamedTuple):
         order, (low, high) = np.argsort(checked.x, kind="stable"), checked.extent
         x, y = (checked.x[order] - low) / (high - low), checked.y[order]
         centre, scale = np.nanmean(y, 0), np.nanmax(y, 0) - np.nanmin(y, 0)
+        running_attention = attention((y - centre) / scale)
         known, y = ~np.isnan(y), np.nan_to_num((y - centre) / scale)
         padding = max(2 ** len(x).bit_length() - 1, SHORTEST_PADDING) - len(x)
         table = running_table(np, x, y, known, shape)
@@ -43,6 +46,7 @@ class Series(NamedTuple):
             # A point at the very end belongs to the last segment.
             np.pad(np.minimum(x, np.nextafter(1, 0)), (0, padding), constant_values=np.inf),
             np.pad(table, [(0, padding), (0, 0), (0, 0)], "edge"),
+            np.pad(running_attention, (0, padding), "edge"),
             (y**2).sum(0),
             (checked.level_range.T - centre) / scale,
             checked.noise_range.T / scale,
