@@ -55,8 +55,8 @@ SAMPLERS = {
     "slice": (only(bg.Slice("a"), bg.Slice("b")), {}),
     "Gibbs with a walk": (only(bg.Gibbs("a", slope_given_intercept), bg.RandomWalk("b")), {}),
     "Hamiltonian": (only(bg.Hamiltonian(["a", "b"])), {}),
-    "annealing": (line, {"annealing": True}),
-    "tempering": (line, {"tempering": True}),
+    "annealing": (line, {"simulated_annealing": True}),
+    "tempering": (line, {"parallel_tempering": True}),
     "NumPy solver": (external_line, {"ess": 500, "num_warmup": 200, "num_chains": 4}),
 }
 

@@ -40,7 +40,9 @@ def test_tempering_starts_unasked_and_recovers_the_weights_of_separate_modes():
 
 def test_without_it_the_run_says_that_it_has_not_converged():
     with pytest.warns(bg.ConvergenceWarning, match="Not converged"):
-        bg.sample(bg.Metropolis(two_modes), tempering=False, num_chains=64, max_sweeps=3000)
+        bg.sample(
+            bg.Metropolis(two_modes), parallel_tempering=False, num_chains=64, max_sweeps=3000
+        )
 
 
 def unit_normal():
@@ -50,7 +52,7 @@ def unit_normal():
 @pytest.mark.parametrize("factor", [1.0, 0.5])
 def test_the_cold_chain_has_unit_variance_unless_the_swap_is_broken(factor, monkeypatch):
     monkeypatch.setattr(tempering, "accept", lambda odds, u: bg.accept(factor * odds, u))
-    result = bg.sample(bg.Metropolis(unit_normal), tempering=4, ess=10_000)
+    result = bg.sample(bg.Metropolis(unit_normal), parallel_tempering=4, ess=10_000)
     assert (law_error(result.posterior["m"], stats.norm()) < LIMIT) == (factor == 1)
 
 
@@ -141,6 +143,6 @@ def test_a_fixed_count_costs_its_model_nothing():
             numpyro.sample("part", dist.Normal())
 
     models = {"fixed": numpyro.handlers.condition(flat, {"k": 3}), "empty": lambda: None}
-    result = bg.sample(bg.Alternatives(models), tempering=2)
+    result = bg.sample(bg.Alternatives(models), parallel_tempering=2)
     probability, error = bg.model_probabilities(result).loc["fixed"]
     assert abs(probability - 0.5) <= LIMIT * error

@@ -114,8 +114,8 @@ def sample(
     max_minutes: float = MINUTES,
     max_sweeps: int | None = None,
     cores: int | None = None,
-    tempering: bool | int | None = None,
-    annealing: bool = False,
+    parallel_tempering: bool | int | None = None,
+    simulated_annealing: bool = False,
     progress_bar: bool = True,
     stop: Condition | None = None,
     until: Condition | None = None,
@@ -136,9 +136,9 @@ def sample(
         max_minutes: The run ends after this long, converged or not.
         max_sweeps: The run ends after this many sweeps of each chain, warm-up included.
         cores: How many cores to use. By default, all.
-        tempering: Whether to use parallel tempering, or with how many rungs. By default it starts
-            if chains settle in different modes, unless the kernel has ``default_moves=False``.
-        annealing: Whether to cool from the prior to the posterior in the first half of warm-up.
+        parallel_tempering: Whether to use it, or with how many rungs. By default it starts if
+            chains settle in different modes, unless the kernel has ``default_moves=False``.
+        simulated_annealing: Whether to cool from the prior to the posterior during warm-up.
         progress_bar: Whether to show progress on standard error.
         stop: Given the posterior draws at each check; the run ends if it returns True.
         until: Given the draws once all else has converged; the run goes on if it returns False.
@@ -147,12 +147,13 @@ def sample(
         The draws, with NaN in unused slots. ``attrs["converged"]`` is 1 if every monitored
         quantity has R-hat under 1.01 and enough ESS; otherwise a warning is raised too.
     """
+    tempering = parallel_tempering
     if tempering is None and getattr(model, "needs_tempering", False):
         tempering = True
     rungs = FEWEST_RUNGS if tempering is True else tempering or None
     require(seed=(seed, 0), ess=(ess, 1), num_chains=(num_chains, 2), num_warmup=(num_warmup, 0))
-    require(cores=(cores, 1), tempering=(rungs, 2))
-    if rungs and annealing:
+    require(cores=(cores, 1), parallel_tempering=(rungs, 2))
+    if rungs and simulated_annealing:
         raise ValueError("Choose tempering or annealing, not both.")
     cores = cores or usable_cores()
     affordable = min(2 ** math.floor(math.log2(ess / ESS_A_CHAIN)), MOST_CHAINS_A_CORE * cores)
@@ -164,7 +165,7 @@ def sample(
         arguments, began = Arguments.split(args, kwargs), None
         kernel = _choose_kernel(model, arguments, warmup)
         may_divide = tempering is None and getattr(kernel, "default_moves", True)
-        if annealing:
+        if simulated_annealing:
             kernel = Annealed(sweeping_kernel(model, arguments), warmup // 2, 1.0)
         while True:
             if rungs:
