@@ -15,7 +15,7 @@ from straight_rays import FEWEST, MOST, NOISE_RANGE, SLOWNESS, peer_problem, sur
 
 import bayesgeo as bg
 
-PEER_CHAINS, PEER_PROPOSALS = 8, 500_000
+PEER_CHAINS, PEER_PROPOSALS, MINUTES = 8, 400_000, 8
 
 
 def tomography(pixels, lengths, times=None):
@@ -31,7 +31,9 @@ if __name__ == "__main__":
     print(HEADER)
     for seed in map(int, sys.argv[1:] or [0, 1]):
         pixels, lengths, times = survey(seed)
-        own = ours(bg.sample, tomography, pixels, bg.sparse_matrix(lengths), times)
+        own = ours(
+            bg.sample, tomography, pixels, bg.sparse_matrix(lengths), times, max_minutes=MINUTES
+        )
         own.show(f"bg.sample, survey {seed}", None)
         other = theirs(peer.run, partial(peer_problem, seed), PEER_PROPOSALS, PEER_CHAINS)
         other.show(f"BayesBay, survey {seed}", own.probabilities())

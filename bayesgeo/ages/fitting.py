@@ -1,6 +1,5 @@
 """From ages and errors to the posterior of their mixture."""
 
-import warnings
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
@@ -19,7 +18,7 @@ from bayesgeo.ages.options import DEFAULT_BOUND, LARGEST_BOUND, Family, Priors, 
 from bayesgeo.ages.reallocation import Reallocation, allocate
 from bayesgeo.ages.relabelling import effective_sizes, relabel
 from bayesgeo.inference.bound import sample_under_bound
-from bayesgeo.inference.driver import MINUTES, ConvergenceWarning
+from bayesgeo.inference.driver import MINUTES
 from bayesgeo.inference.kernels import ReversibleJump
 from bayesgeo.inference.moves.move import Move
 from bayesgeo.inference.moves.random_walk import RandomWalk
@@ -65,6 +64,16 @@ def _kernel(model: Mixture, error_free: bool) -> ReversibleJump:
     return ReversibleJump(model, moves=sweep, default_moves=False, derived=_derived)
 
 
+def _underflow(result: xr.DataTree) -> str | None:
+    posterior = result["posterior"]
+    if not (unexplained := int(posterior["unexplained"].max())):
+        return None
+    return (
+        f"with k at most {int(posterior['k'].max())}, the likelihood of {unexplained} of the "
+        "grains underflows, as no component is near them. Raise max_components, or remove outliers."
+    )
+
+
 def fit(
     age: ArrayLike,
     error: ArrayLike,
@@ -105,19 +114,10 @@ def fit(
         LARGEST_BOUND if max_components is None else None,
         max_minutes=max_minutes,
         stop=lambda draws: bool(draws["unexplained"].all()),
+        fault=_underflow,
         until=table_is_sound,
         **options,
     )
-    unexplained = int(result["posterior"]["unexplained"].max())
-    if unexplained and result.attrs["bound_binds"]:
-        result.attrs["converged"] = 0
-        warnings.warn(
-            f"Not converged: with k at most {result.attrs['max_components']}, the likelihood of "
-            f"{unexplained} of the grains underflows, as no component is near them. Raise "
-            "max_components, or remove outliers.",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
     result.attrs |= {"family": family, "priors": priors}
     coordinates = {"grain": np.arange(len(age))}
     result["observed_data"] = xr.Dataset({"age": ("grain", age)}, coordinates)

@@ -26,12 +26,14 @@ def sample_under_bound(
     *,
     max_minutes: float = MINUTES,
     stop: Condition | None = None,
+    fault: Callable[[xr.DataTree], str | None] = lambda result: None,
     **options: Any,
 ) -> xr.DataTree:
     """Sample ``kernel(bound)``, doubling the bound up to ``largest`` while k reaches it.
 
     ``largest`` is None if the user chose the bound, through the argument named ``setting``.
-    ``stop`` applies once the bound can rise no more.
+    ``stop`` applies once the bound can rise no more. ``fault`` says what else is wrong with a
+    result whose bound binds, if anything.
     """
     deadline = time.monotonic() + 60 * max_minutes
 
@@ -49,14 +51,15 @@ def sample_under_bound(
             break
         bound = min(2 * bound, largest)
 
-    if binds and largest is not None:
-        result.attrs["converged"] = 0
-        warnings.warn(
-            f"Not converged: k still reaches its bound of {bound}, so its posterior depends on "
-            f"that bound. Allow more time, or choose the bound yourself with {setting}.",
-            ConvergenceWarning,
-            stacklevel=3,
+    doubt = fault(result) if binds else None
+    if binds and largest is not None and not doubt:
+        doubt = (
+            f"k still reaches its bound of {bound}, so its posterior depends on that bound. "
+            f"Allow more time, or choose the bound yourself with {setting}."
         )
+    if doubt:
+        result.attrs["converged"] = 0
+        warnings.warn(f"Not converged: {doubt}", ConvergenceWarning, stacklevel=3)
     for warning in caught:
         warnings.warn(warning.message, stacklevel=3)
     result.attrs |= {setting: bound, "bound_binds": int(binds)}
