@@ -26,7 +26,9 @@ def attention(y: Float[np.ndarray, "point curve"]) -> Float[np.ndarray, " row"]:
     """
     steps = [np.abs(np.diff(curve[~np.isnan(curve)])) for curve in y.T]
     noise = np.array([max(np.median(step), 1e-4) for step in steps])
-    sums = np.pad(np.stack([~np.isnan(y), np.nan_to_num(y / noise)]).cumsum(1), [(0, 0), (1, 0), (0, 0)])
+    sums = np.pad(
+        np.stack([~np.isnan(y), np.nan_to_num(y / noise)]).cumsum(1), [(0, 0), (1, 0), (0, 0)]
+    )
     points, weights = np.arange(len(y)), np.zeros(len(y))
     for width in 3 ** np.arange(int(np.log(len(y)) / np.log(3))):
         offsets = width * np.array([-FLANK, 0, 1, 1 + FLANK]) - width // 2
@@ -41,7 +43,7 @@ def attention(y: Float[np.ndarray, "point curve"]) -> Float[np.ndarray, " row"]:
 
 @dataclass(frozen=True)
 class BedBirthDeath(Jump):
-    """Puts a boundary on each side of a point chosen by ``attention``, or removes two neighbours."""
+    """Puts a boundary on each side of a point chosen by ``attention``, or removes such a pair."""
 
     name = "birth and death of a bed"
 
@@ -86,5 +88,9 @@ class BedBirthDeath(Jump):
         slots = order[uniform_index(count - 1, noise[1]) + np.arange(2)]
         ends = position["place"][slots]
         first, last = self._span(series, ends)
-        log_ratio = self._log_ratio(series, ends, self._point(series, first + noise[0] * (last - first)), count)
-        return Proposal(position.remove("changes", slots.max()).remove("changes", slots.min()), -log_ratio)
+        log_ratio = self._log_ratio(
+            series, ends, self._point(series, first + noise[0] * (last - first)), count
+        )
+        return Proposal(
+            position.remove("changes", slots.max()).remove("changes", slots.min()), -log_ratio
+        )

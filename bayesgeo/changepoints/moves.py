@@ -73,7 +73,9 @@ class NoiseWalk(Move):
 
         def step(state: Any, uniforms: Array) -> Any:
             # A standard deviation from n values is known to one part in the root of 2n.
-            width = jnp.where(uniforms[0] < LONG_STEP_SHARE, 1, 3 / jnp.sqrt(series.table[-1, :, 0]))
+            width = jnp.where(
+                uniforms[0] < LONG_STEP_SHARE, 1, 3 / jnp.sqrt(series.table[-1, :, 0])
+            )
             change = jnp.minimum(width, jnp.log(high / low)) * (2 * uniforms[1] - 1)
             new = state[0] * jnp.exp(change)
             accepted = accept((tried := density(new)) - state[1] + change, uniforms[2])
