@@ -107,10 +107,10 @@ def shifts(before: Values, after: Values, by_slot: bool) -> dict[str, float]:
         first, last = (
             np.asarray(d[name], float).reshape(len(d[name]), -1) for d in (before, after)
         )
+        used = [np.maximum(np.isfinite(values).sum(1), 1) for values in (first, last)]
         changes = [np.zeros(1)]
         for threshold in np.unique(np.nanquantile(first, LEVELS)):
             below = [1.0 * (values <= threshold) for values in (first, last)]
-            used = [np.maximum(np.isfinite(values).sum(1), 1) for values in (first, last)]
             pooled = below[0].sum(1) / used[0] - below[1].sum(1) / used[1]
             changes.append(standard_errors(pooled[:, None]))
             if by_slot:

@@ -67,6 +67,11 @@ class Position:
         """The mask that the variable plate yields."""
         return self._trace[plate]["infer"][COUNTS].active
 
+    def in_use(self, site: str) -> Bool[Array, "..."]:
+        """Which of a site's batch elements count: all of them, outside a variable plate."""
+        plates = self.program.structure.latent[site].plates
+        return self.active(plates[-1]) if plates else jnp.array(True)
+
     def prior(self, site: str) -> dist.Distribution:
         """A site's prior, given the other unknowns."""
         return self._trace[site]["fn"]

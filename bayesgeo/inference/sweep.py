@@ -45,10 +45,15 @@ def _evaluate(program: Program, proposal: Proposal, certain: bool) -> tuple[Eval
 
 
 def _repeat(
-    program: Program, move: Move, state: tuple[Point, Any, Tally], key: PRNGKeyArray, *rest: Any
+    program: Program,
+    move: Move,
+    state: tuple[Point, Any, Tally],
+    key: PRNGKeyArray,
+    rate: Array,
+    shuffle: bool,
 ) -> tuple[tuple[Point, Any, Tally], set[str]]:
     """Try one move ``repeats`` times. Also returns the sums that it is sure to compute afresh."""
-    (rate, shuffle), afresh = rest, set()
+    afresh: set[str] = set()
 
     def step(carry: Any, numbers: Any) -> tuple[Any, None]:
         (point, memory, tally), (noise, uniform, index) = carry, numbers

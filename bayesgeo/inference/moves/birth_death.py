@@ -72,9 +72,9 @@ class BirthDeath(Jump):
 
     def log_prior(self, position: Position, gap: Array, sites: Sequence[str]) -> Array:
         """That of ``sites`` in the slot that ``gap`` marks."""
-        structure, total = position.program.structure, jnp.zeros(())
+        total = jnp.zeros(())
         for site in sites:
-            counted = gap & position.active(structure.latent[site].plates[-1])
+            counted = gap & position.in_use(site)
             total += jnp.where(counted, position.prior(site).log_prob(position[site]), 0).sum()
         return total
 

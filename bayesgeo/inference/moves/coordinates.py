@@ -41,10 +41,8 @@ class Coordinates:
 
     def _in_use(self, site: str, array: Array) -> Any:
         layout = self.position.program.structure.latent[site]
-        if not layout.plates:
-            return True
         extra = jnp.ndim(array) - len(layout.shape) + layout.event_dim
-        return with_event_axes(self.position.active(layout.plates[-1]), max(extra, 0))
+        return with_event_axes(self.position.in_use(site), max(extra, 0))
 
     def moved(self, vector: Vector) -> tuple[Position, Float[Array, ""]]:
         """The position at ``vector``, and the log Jacobian of the map to it."""

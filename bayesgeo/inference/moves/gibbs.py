@@ -39,7 +39,7 @@ class Gibbs(Move):
 
     def propose(self, position: Position, noise: PRNGKeyArray, memory: None) -> Proposal:
         layout = position.program.structure.latent[self.site]
-        active = position.active(layout.plates[-1]) if layout.plates else jnp.array(True)
+        active = position.in_use(self.site)
         law, old = self._law(position), position[self.site]
         new = jnp.where(with_event_axes(active, layout.event_dim), law.sample(noise), old)
         moved = position.set({self.site: new})

@@ -35,8 +35,7 @@ class Attempt(NamedTuple):
 
 def _in_use(position: Position, site: str) -> Array:
     layout = position.program.structure.latent[site]
-    active = position.active(layout.plates[-1]) if layout.plates else jnp.array(True)
-    return jnp.broadcast_to(with_event_axes(active, layout.event_dim), layout.shape)
+    return jnp.broadcast_to(with_event_axes(position.in_use(site), layout.event_dim), layout.shape)
 
 
 def _shown(position: Position) -> Values:
