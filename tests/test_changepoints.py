@@ -16,9 +16,10 @@ import bayesgeo as bg
 from bayesgeo.changepoints import beds
 from bayesgeo.changepoints.beds import BedBirthDeath
 from bayesgeo.changepoints.model import ChangePoints
-from bayesgeo.changepoints.moves import NoiseWalk, moves
+from bayesgeo.changepoints.moves import NoiseWalk, SegmentWalk, moves
 from bayesgeo.changepoints.options import checked_series
 from bayesgeo.changepoints.segments import Series, running_table
+from bayesgeo.inference.moves import redraw
 from bayesgeo.inference.program import bind
 
 X = np.array([0.0, 0.1, 0.15, 0.3, 0.5, 0.5, 0.55, 0.8, 0.9, 1.0])
@@ -114,6 +115,27 @@ def test_beds_keep_the_prior_and_the_posterior_unless_broken(monkeypatch):
     assert drift(model, [jump], series, power=np.zeros(()), **many) < LIMIT
     assert drift(model, [jump], series, observe=observe, **many) < LIMIT
     assert drift(model, [broken], series, observe=observe, **many) > LIMIT
+
+
+@pytest.mark.parametrize(("shape", "band", "density"), [("steps", 32, 4), ("ramps", 3, 1)])
+def test_redraws_keep_the_prior_and_the_posterior_unless_broken(monkeypatch, shape, band, density):
+    """A narrow band freezes some segments, and few candidates fall in only part of the line."""
+    monkeypatch.setattr(redraw, "BAND", band)
+    monkeypatch.setattr(redraw, "CANDIDATES_A_SLOT", density)
+    model = Uneven(shape, max_segments=5)
+    series, observe = simulated(model)
+    move = SegmentWalk("changes", "place", shape=shape, redraw=True)
+    assert drift(model, [move], series, power=np.zeros(()), sweeps=10) < LIMIT
+    assert drift(model, [move], series, observe=observe, sweeps=10) < LIMIT
+    broken = Broken(move, jump_ratio_times(1.3, "changes"))
+    assert drift(model, [broken], series, observe=observe, sweeps=10) > LIMIT
+
+
+def test_a_sharp_log_of_smooth_curves_converges():
+    """Steps fit a smooth curve in many ways, between which no single boundary can cross."""
+    random = np.random.default_rng(0)
+    y = random.normal(size=(200, 6)).cumsum(0).cumsum(0) + random.normal(size=(200, 6))
+    assert bg.changepoints.fit(np.arange(200), y, max_sweeps=10_000).attrs["converged"]
 
 
 def test_a_thin_bed_in_a_long_series_is_found():

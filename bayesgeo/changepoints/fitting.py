@@ -132,7 +132,7 @@ def fit(
     series = Series.of(checked, shape)
     model = partial(ChangePoints, shape, prior, min_segments=min_segments)
     result = sample_under_bound(
-        lambda bound: _kernel(model(bound), len(checked.x) >= LONG_SERIES),
+        lambda bound: _kernel(model(bound), checked.y.size >= LONG_SERIES),
         series,
         "max_segments",
         bound,

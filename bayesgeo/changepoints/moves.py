@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from bayesgeo.changepoints.beds import BedBirthDeath
 from bayesgeo.changepoints.model import ChangePoints
+from bayesgeo.changepoints.options import DEFAULT_BOUND
 from bayesgeo.changepoints.segments import SHAPES, Series
 from bayesgeo.inference.moves.birth_death import BirthDeath
 from bayesgeo.inference.moves.boundaries import Segments, running_sums
@@ -92,7 +93,9 @@ def moves(model: ChangePoints, long: bool = True) -> list[Move]:
     if not model.voronoi:
         steps = STEPS_A_SLOT * model.max_segments
         beds = [BedBirthDeath(repeats=4)] if long and model.max_segments > 2 else []
-        return [SegmentWalk(*where, steps, shape=model.shape), *beds, NoiseWalk(model)]
+        rugged = long or model.max_segments > DEFAULT_BOUND
+        redraws = [SegmentWalk(*where, shape=model.shape, redraw=True)] if rugged else []
+        return [SegmentWalk(*where, steps, shape=model.shape), *beds, *redraws, NoiseWalk(model)]
     # Most partitions fit no Voronoi sites, and the more so the more boundaries they have.
     walk = SegmentWalk(*where, 64, 3, shape=model.shape, repeats=6)
     return [walk, BirthDeath("k", repeats=4), RandomWalk("place", repeats=4), NoiseWalk(model)]

@@ -18,6 +18,7 @@ from bayesgeo.inference.moves.boundaries import (
     walk,
 )
 from bayesgeo.inference.moves.move import Move, Outcome, Proposal
+from bayesgeo.inference.moves.redraw import redraw
 from bayesgeo.inference.position import Position
 from bayesgeo.parts.among_chains import largest_among_chains
 
@@ -36,7 +37,8 @@ class Repartition(Move):
 
     ``site`` holds the boundaries, or the Voronoi sites if ``voronoi``. The kernel tests the
     proposal against the model itself, so ``segments`` may be approximate. Walks take ``steps``
-    steps, then a quarter as many, and so on through ``lengths`` lengths.
+    steps, then a quarter as many, and so on through ``lengths`` lengths. With ``redraw``, all
+    boundaries are drawn afresh from among candidates, in place of the walk.
     """
 
     plate: str
@@ -44,10 +46,11 @@ class Repartition(Move):
     voronoi: bool = False
     steps: int = 64
     lengths: int = 1
+    redraw: bool = False
 
     @property
     def name(self) -> str:
-        return f"repartition {self.plate}"
+        return f"{'redraw' if self.redraw else 'repartition'} {self.plate}"
 
     @abstractmethod
     def segments(self, position: Position, memory: Any) -> Segments:
@@ -76,7 +79,11 @@ class Repartition(Move):
         places = between(old, count, segments.high) if self.voronoi else old
         steps = self.steps if self.lengths == 1 else self.steps >> 2 * largest_among_chains(turn)
         before = places, count - self.voronoi
-        after = walk(segments, *before, direction < 0.5, uniforms.reshape(self.steps, -1), steps)
+        if self.redraw:
+            after = redraw(segments, *before, jax.random.fold_in(key, 0))
+        else:
+            uniforms = uniforms.reshape(self.steps, -1)
+            after = walk(segments, *before, direction < 0.5, uniforms, steps)
         edges = [edges_of(*state, segments.low, segments.high) for state in (before, after)]
         log_ratio = segments.log_density(edges[0], before[1])
         log_ratio -= segments.log_density(edges[1], after[1])
