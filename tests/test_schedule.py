@@ -46,6 +46,23 @@ def test_a_late_arrival_is_discarded():
     assert sampled.discarded_sweeps >= 200
 
 
+def test_a_count_that_arrives_late_is_discarded_and_little_else():
+    class Counting(Scripted):
+        structure = SimpleNamespace(latent={}, deterministic={}, counts=["k"])
+
+        def run(self, thinning, adapting):
+            k = self.random.poisson(5, (4, BLOCK))
+            k[0] += 40 * (self.sweeps < 50)
+            block = super().run(thinning, adapting)
+            return block | {"posterior": {"k": k}}
+
+    budget = Budget(math.inf, 2000)
+    chains = Counting(lambda *_: None)
+    sampled = sample_until_converged(chains, 400, budget, Progress(False), None, None)
+    assert sampled.converged
+    assert 50 <= sampled.discarded_sweeps < 150
+
+
 def test_a_visit_to_another_mode_is_kept():
     def visit(sweep, vector, likelihood):
         vector[0] += 50 * (sweep < 200)

@@ -189,7 +189,8 @@ def sample(
                 break
             rungs = 2 * rungs if rungs else FEWEST_RUNGS
         verdict = describe(sampled.diagnostics)
-        progress.show("Converged" if sampled.converged else "Not converged", verdict, 1)
+        unfinished = "Stopped early" if sampled.stopped else "Not converged"
+        progress.show("Converged" if sampled.converged else unfinished, verdict, 1)
 
     settings["warmup_sweeps"] = warmed + sampled.discarded_sweeps
     settings["sampling_time"] = time.monotonic() - began

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import jax
 import numpy as np
@@ -44,6 +44,7 @@ class Sampled:
     diagnostics: dict[str, tuple[float, float]] = field(default_factory=dict)
     converged: bool = False
     divided: bool = False
+    stopped: bool = False
 
 
 def _concatenate(blocks: list[Block]) -> Block:
@@ -90,14 +91,23 @@ def _judge(chains: Chains, sampled: Sampled, ess: float, *, thorough: bool) -> S
     return sampled
 
 
-def _began_below(draws: Block) -> bool:
-    """Whether some chain began lower than any has been in the second half of the run.
+def _transient(series: np.ndarray) -> int:
+    """How many draws to discard, as some chain began higher than any is in the second half.
 
     That marks a late arrival. A visit to another mode does not, and must not be discarded.
     """
-    likelihood = draws["sample_stats"]["log_likelihood"]
-    second_half = likelihood[:, likelihood.shape[1] // 2 :]
-    return bool(np.median(likelihood[:, :BLOCK], axis=1).min() < second_half.min())
+    half = series.shape[1] // 2
+    late = np.median(series[:, :BLOCK], axis=1) > series[:, half:].max()
+    on_the_way = np.logical_and.accumulate(series[late] > np.median(series[:, half:]), axis=1)
+    return min(2 * int(on_the_way.sum(1).max(initial=0)), half)
+
+
+def _settled(chains: Chains, draws: Block, thinning: int) -> Sampled:
+    """The draws after every chain has arrived, in its fit and from either side in its counts."""
+    counts = (draws["posterior"][name] for name in chains.structure.counts)
+    series = [sign * count for count in counts if count.ndim == 2 for sign in (1, -1)]
+    first = max(map(_transient, [-draws["sample_stats"]["log_likelihood"], *series]))
+    return Sampled(_take(draws, slice(first, None)), thinning, first * thinning)
 
 
 def _shortfall(diagnostics: Mapping[str, tuple[float, float]], ess: float) -> float:
@@ -140,15 +150,13 @@ def sample_until_converged(
             blocks.append(chains.run(thinning, adapting=False))
             length += BLOCK
         blocks = [draws := _concatenate(blocks)]
-        last = budget.spent(chains) or bool(stop and stop(draws["posterior"]))
-        sampled = _judge(chains, Sampled(draws, thinning), ess, thorough=last)
-        if not sampled.converged and _began_below(draws):
-            late = Sampled(_take(draws, slice(length // 2, None)), thinning, length // 2 * thinning)
-            sampled = late if _judge(chains, late, ess, thorough=False).converged else sampled
+        stopped = bool(stop and stop(draws["posterior"]))
+        last = budget.spent(chains) or stopped
+        sampled = _judge(chains, _settled(chains, draws, thinning), ess, thorough=last)
         if sampled.converged and until and not until(sampled.draws["posterior"]):
             sampled.converged, store = False, LEAST_GROWTH * store
         if sampled.converged or last:
-            return sampled
+            return replace(sampled, stopped=stopped)
         if may_divide and length * thinning >= PATIENCE:
             recent = _monitored(chains, _take(draws, slice(length // 2, None)))
             if any(map(disagree, recent.values())):
