@@ -9,7 +9,8 @@ from arviz_stats.base import array_stats
 
 import bayesgeo as bg
 from bayesgeo.inference.checking import LIMIT as LIMIT
-from bayesgeo.inference.checking import journeys, prior_draw, shifts, standard_errors
+from bayesgeo.inference.checking import journeys, shifts, standard_errors
+from bayesgeo.inference.prior import prior_draw
 from bayesgeo.inference.program import bind
 
 

@@ -13,7 +13,7 @@ from bayesgeo.inference.schedule import Budget, sample_until_converged
 class Scripted:
     """Independent normal draws, which ``disturb(sweep, vector, likelihood)`` may change."""
 
-    structure = SimpleNamespace(latent={}, deterministic={}, counts=[])
+    structure = SimpleNamespace(sites={}, counts=[])
 
     def __init__(self, disturb):
         self.sweeps, self.disturb, self.random = 0, disturb, np.random.default_rng(0)
@@ -48,7 +48,7 @@ def test_a_late_arrival_is_discarded():
 
 def test_a_count_that_arrives_late_is_discarded_and_little_else():
     class Counting(Scripted):
-        structure = SimpleNamespace(latent={}, deterministic={}, counts=["k"])
+        structure = SimpleNamespace(sites={}, counts=["k"])
 
         def run(self, thinning, adapting):
             k = self.random.poisson(5, (4, BLOCK))

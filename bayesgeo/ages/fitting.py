@@ -15,6 +15,7 @@ from bayesgeo.ages.conjugate import ConjugateUpdate
 from bayesgeo.ages.jumps import LightBirthDeath, SplitMerge
 from bayesgeo.ages.model import Grains, Mixture
 from bayesgeo.ages.options import DEFAULT_BOUND, LARGEST_BOUND, Family, Priors, checked_grains
+from bayesgeo.ages.predictive import CURVE_DRAWS, mixture_densities, select_draws
 from bayesgeo.ages.reallocation import Reallocation, allocate
 from bayesgeo.ages.relabelling import effective_sizes, relabel
 from bayesgeo.inference.bound import sample_under_bound
@@ -24,6 +25,7 @@ from bayesgeo.inference.moves.move import Move
 from bayesgeo.inference.moves.random_walk import RandomWalk
 from bayesgeo.inference.position import Position
 from bayesgeo.posterior.diagnostics import LEAST_ESS
+from bayesgeo.posterior.draws import over_draws, thinned
 
 # The density must converge at this many grains, evenly spaced in rank.
 WATCHED_GRAINS = 16
@@ -122,4 +124,9 @@ def fit(
     coordinates = {"grain": np.arange(len(age))}
     result["observed_data"] = xr.Dataset({"age": ("grain", age)}, coordinates)
     result["constant_data"] = xr.Dataset({"error": ("grain", error)}, coordinates)
+    result["posterior"]["k_slot"].attrs["exchangeable"] = 1
+    kept = thinned(result, len(age), CURVE_DRAWS)
+    densities = mixture_densities(select_draws(kept, None, kept["k"].size), age, error)
+    pointwise = np.log(np.maximum(densities, np.finfo(float).tiny))
+    result["log_likelihood"] = over_draws({"age": pointwise}, kept).rename(age_dim_0="grain")
     return result

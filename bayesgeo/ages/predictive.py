@@ -12,7 +12,7 @@ from scipy.special import softmax
 
 from bayesgeo.ages.families import component_density
 from bayesgeo.ages.options import PARAMETERS
-from bayesgeo.posterior.diagnostics import INTERVAL
+from bayesgeo.posterior.diagnostics import interval
 
 # Densities are evaluated in tiles of one shape, so that they are compiled once.
 TILE_COMPONENTS, TILE_AGES = 512, 128
@@ -61,6 +61,15 @@ def weighted_densities(
     return np.multiply(weight[:, None], kept := terms[: len(weight), : len(age)], out=kept)
 
 
+def mixture_densities(
+    draws: Draws, age: np.ndarray, error: np.ndarray
+) -> Float[np.ndarray, "draw age"]:
+    counts = np.isfinite(draws["weight"]).sum(1)
+    tiles = (slice(first, first + TILE_AGES) for first in range(0, len(age), TILE_AGES))
+    terms = (weighted_densities(draws, age[tile], error[tile]) for tile in tiles)
+    return np.hstack([np.add.reduceat(part, counts.cumsum() - counts) for part in terms])
+
+
 def _grid(age: np.ndarray, error: np.ndarray) -> np.ndarray:
     """Ages that cover the sample, closer together where there are grains."""
     margin = 0.05 * np.ptp(age)
@@ -95,10 +104,8 @@ def density(
     age, error = measurements(result)
     at = _grid(age, error) if at is None else np.atleast_1d(np.asarray(at, float))
     blur = _typical_error(at, age, error) if measured else np.zeros_like(at)
-    draws = select_draws(result["posterior"], k, CURVE_DRAWS)
-    counts = np.isfinite(draws["weight"]).sum(1)
-    curves = np.add.reduceat(weighted_densities(draws, at, blur), counts.cumsum() - counts)
-    low, high = np.quantile(curves, INTERVAL, axis=0)
+    curves = mixture_densities(select_draws(result["posterior"], k, CURVE_DRAWS), at, blur)
+    low, high = np.quantile(curves, interval(), axis=0)
     return pd.DataFrame(
         {"mean": curves.mean(0), "low": low, "high": high}, pd.Index(at, name="age")
     )

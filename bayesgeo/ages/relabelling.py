@@ -17,7 +17,7 @@ from bayesgeo.ages.predictive import (
     select_draws,
     weighted_densities,
 )
-from bayesgeo.posterior.diagnostics import INTERVAL, r_hat_and_ess
+from bayesgeo.posterior.diagnostics import interval, r_hat_and_ess
 
 MOST_DRAWS, MOST_LANDMARKS, MOST_ROUNDS = 4000, 256, 50
 # The table's names for the parameters.
@@ -103,7 +103,7 @@ def components(result: xr.DataTree, k: int | None = None) -> Components:
     memberships = np.hstack([_memberships(fewer, age[b], error[b]).mean(0) for b in batches])
     columns = {"grains": memberships.sum(1)}
     for name, values in draws.items():
-        title, summary = TITLES.get(name, name), np.quantile(values, [0.5, *INTERVAL], 0)
+        title, summary = TITLES.get(name, name), np.quantile(values, [0.5, *interval()], 0)
         columns |= dict(zip([title, f"{title}_low", f"{title}_high"], summary, strict=True))
     numbers = pd.RangeIndex(1, k + 1, name="component")
     table = pd.DataFrame(columns | {"ess": effective_sizes(draws)}, numbers)

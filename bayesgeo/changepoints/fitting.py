@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 from jaxtyping import Array, PRNGKeyArray
 from numpy.typing import ArrayLike
+from scipy import stats
 
 from bayesgeo.changepoints.model import ChangePoints
 from bayesgeo.changepoints.moves import LONG_SERIES, moves
@@ -21,9 +22,11 @@ from bayesgeo.changepoints.options import (
     checked_series,
 )
 from bayesgeo.changepoints.segments import Series
+from bayesgeo.changepoints.summaries import segments
 from bayesgeo.inference.bound import sample_under_bound
 from bayesgeo.inference.kernels import ReversibleJump
 from bayesgeo.inference.position import Position
+from bayesgeo.posterior.draws import FEWEST_DRAWS, MOST_POINTS, flat, over_draws, thinned
 from bayesgeo.tables.table import InputError
 
 # The first curve must converge at this many places, evenly spaced.
@@ -87,6 +90,18 @@ def _in_own_units(
     return xr.Dataset(variables, {name: result["posterior"][name] for name in draw})
 
 
+def _pointwise(result: xr.DataTree, checked: Checked, known: np.ndarray) -> xr.Dataset:
+    """The log likelihood of each known value, given levels drawn from their posterior."""
+    kept = thinned(result, known.sum(), FEWEST_DRAWS)
+    few = xr.DataTree.from_dict({"/": xr.Dataset(attrs=result.attrs), "posterior": kept})
+    columns = []
+    for index, noise in enumerate(flat(kept["noise"]).T):
+        rows = known[:, index]
+        residuals = checked.y[rows, index] - segments(few, index).at(checked.x[rows])
+        columns.append(stats.norm.logpdf(residuals, scale=noise[:, None]))
+    return over_draws({"y": np.hstack(columns)}, kept)
+
+
 def fit(
     x: ArrayLike,
     y: ArrayLike,
@@ -137,6 +152,7 @@ def fit(
         "max_segments",
         bound,
         LARGEST_BOUND if max_segments is None else None,
+        least=min_segments,
         **options,
     )
     result["posterior"] = _in_own_units(
@@ -147,4 +163,6 @@ def fit(
     result["constant_data"] = xr.Dataset({"x": ("point", checked.x), **priors})
     result.attrs |= {"shape": shape, "prior": prior, "min_segments": min_segments}
     result.attrs["extent"] = checked.extent
+    if (known := np.isfinite(checked.y)).sum() <= MOST_POINTS:
+        result["log_likelihood"] = _pointwise(result, checked, known)
     return result

@@ -3,16 +3,15 @@
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from bayesgeo.changepoints import summaries
+from bayesgeo.posterior.densities import draw_curves
 from bayesgeo.posterior.plots import BLUE, RED, axes_or_new, legend_above
 
 LEVELS = 250
 # More points than this are drawn as pixels, to keep a vector figure small.
 MOST_MARKERS = 2000
-SHADES = LinearSegmentedColormap.from_list("density", [(BLUE, 0), (BLUE, 0.7), "#00304d"])
 
 
 def _position_axis(ax: Axes, result: xr.DataTree) -> None:
@@ -38,30 +37,12 @@ def plot_curve(result: xr.DataTree, name: str | int = 0, *, ax: Axes | None = No
     levels = np.linspace(np.nanmin(y) - margin, np.nanmax(y) + margin, LEVELS + 1)
 
     values = summaries.segments(result, index).at(band.index.to_numpy())
-    counts = np.array([np.histogram(column, levels)[0] for column in values.T])
-    density = counts.T / (len(values) * (levels[1] - levels[0]))
-    half = (band.index[1] - band.index[0]) / 2
-    image = ax.imshow(
-        density,
-        cmap=SHADES,
-        # The root keeps the wide, faint parts in sight beside the sharp ones.
-        norm=PowerNorm(0.5, 0, np.quantile(density.max(0), 0.9) or None),
-        origin="lower",
-        aspect="auto",
-        extent=(band.index[0] - half, band.index[-1] + half, levels[0], levels[-1]),
-        zorder=2,
-    )
+    draw_curves(ax, band.index.to_numpy(), values, band, levels)
     many = len(x) > MOST_MARKERS
     size, grey = np.clip(130 / np.sqrt(len(x)), 1, 4), "0.6" if many else "0.35"
-    ax.plot(x, y, ".", color=grey, ms=size, mew=0, rasterized=many, zorder=1, label="Data")
-    ax.plot(band["mean"], color=RED, linewidth=1, zorder=4, label="Mean")
-    lines = ax.plot(band[["low", "high"]], "k--", linewidth=0.5, zorder=3)
-    lines[0].set_label("95% credible band")
-    ax.set_ylim(levels[0], levels[-1])
+    ax.plot(x, y, ".", color=grey, ms=size, mew=0, rasterized=many, zorder=2, label="Data")
     ax.set_ylabel(summaries.curve_names(result)[index], parse_math=False)
     _position_axis(ax, result)
-    scale = ax.inset_axes((1.015, 0, 0.018, 1))
-    ax.figure.colorbar(image, cax=scale, label="Posterior density", extend="max")
     legend_above(ax)
     return ax
 

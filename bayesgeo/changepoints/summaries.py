@@ -11,7 +11,7 @@ import xarray as xr
 from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
-from bayesgeo.posterior.diagnostics import INTERVAL
+from bayesgeo.posterior.diagnostics import interval
 
 MOST_DRAWS, RESIDUAL_DRAWS = 4000, 32
 MOST_CELLS, GRID = 400, 600
@@ -87,7 +87,7 @@ def curve(result: xr.DataTree, name: str | int = 0, x: ArrayLike | None = None) 
     pieces, rows = segments(result, name), []
     for part in np.array_split(at, len(at) // GRID + 1):
         values = pieces.at(part)
-        rows.append(np.column_stack([values.mean(0), *np.quantile(values, INTERVAL, axis=0)]))
+        rows.append(np.column_stack([values.mean(0), *np.quantile(values, interval(), axis=0)]))
     table = np.concatenate(rows)
     table[(at < pieces.edges[0, 0]) | (at > pieces.edges[0, -1])] = np.nan
     return pd.DataFrame(table, pd.Index(at, name="x"), ["mean", "low", "high"])
@@ -178,7 +178,7 @@ def changes(result: xr.DataTree) -> pd.DataFrame:
     x, spacing = boundary[draw, slot], float(np.median(np.diff(_distinct_positions(result))))
     members = _crowds(x, draw, len(boundary), spacing)
     table = pd.DataFrame(
-        np.reshape([np.quantile(x[found], [0.5, *INTERVAL]) for found in members], (-1, 3)),
+        np.reshape([np.quantile(x[found], [0.5, *interval()]) for found in members], (-1, 3)),
         pd.RangeIndex(1, len(members) + 1, name="change"),
         ["x", "x_low", "x_high"],
     )
@@ -204,6 +204,6 @@ def noise(result: xr.DataTree) -> pd.DataFrame:
         residuals = values[known] - Segments(*few).at(x[known])
         correlation = np.mean([row[1:] @ row[:-1] / (row @ row) for row in residuals])
         draws = result["posterior"]["noise"].isel(curve=index).to_numpy()
-        rows.append((*np.quantile(draws, [0.5, *INTERVAL]), len(known), correlation))
+        rows.append((*np.quantile(draws, [0.5, *interval()]), len(known), correlation))
     columns = ["noise", "noise_low", "noise_high", "values", "autocorrelation"]
     return pd.DataFrame(rows, pd.Index(curve_names(result), name="curve"), columns)

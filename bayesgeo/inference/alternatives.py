@@ -7,7 +7,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jaxtyping import PRNGKeyArray
@@ -20,9 +19,10 @@ from bayesgeo.inference.kernels import Sweeps
 from bayesgeo.inference.moves.choice import uniform_index
 from bayesgeo.inference.moves.move import Move, Outcome, Proposal
 from bayesgeo.inference.position import Position
+from bayesgeo.inference.prior import model_prior, require_proper
 from bayesgeo.inference.program import Program
 from bayesgeo.inference.sweep import Chain
-from bayesgeo.parts.variable_plate import COUNTS, ModelError
+from bayesgeo.parts.variable_plate import COUNTS
 
 CHOICE = "model"
 
@@ -54,11 +54,7 @@ class Switch(Move):
     name = "switch model"
 
     def start(self, position: Position) -> None:
-        latent, trace = position.program.structure.latent, position.program.trace(position.values)
-        if sites := [s for s in latent if latent[s].improper or trace[s]["scale"] is not None]:
-            raise ModelError(
-                f"Models can be compared only under proper, unscaled priors. Give {sites} one."
-            )
+        require_proper(position.program.structure)
 
     def propose(self, position: Position, noise: PRNGKeyArray, memory: None) -> Proposal:
         latent, count = position.program.structure.latent, len(self.models)
@@ -122,15 +118,13 @@ class Alternatives(Sweeps):
         self, models: Mapping[str, Callable[..., Any]], probabilities: Sequence[float] | None = None
     ) -> None:
         self.models = tuple(models)
-        weights = np.ones(len(models)) if probabilities is None else np.array(probabilities, float)
         if len(models) < 2 or not all(str(name).isidentifier() for name in models):
             raise ValueError("Give two or more models, in a dictionary whose keys are plain names.")
-        if weights.shape != (len(models),) or not np.all((weights > 0) & (weights < np.inf)):
-            raise ValueError(f"Give a positive probability for each model; got {probabilities}.")
+        prior = model_prior(models, probabilities)
 
         @wraps(models[self.models[0]])
         def either(*args: Any, **kwargs: Any) -> None:
-            choice = numpyro.sample(CHOICE, dist.Categorical(weights / weights.sum()))
+            choice = numpyro.sample(CHOICE, dist.Categorical(prior))
             for index, (name, model) in enumerate(models.items()):
                 with handlers.scope(prefix=name), _Weighted(choice == index):
                     model(*args, **kwargs)

@@ -50,5 +50,5 @@ def anneal(
     likelihood = block["sample_stats"]["log_likelihood"]
     order = np.argsort(-likelihood[:, -1])
     draws = block["posterior"] | {"log_likelihood": likelihood}
-    sites = {**chains.structure.latent, **chains.structure.deterministic}
+    sites = chains.structure.sites
     return dataset({name: array[order, -1] for name, array in draws.items()}, sites, ("chain",))

@@ -1,22 +1,21 @@
 """Splits a model's arguments into data, which compiled code takes as input, and the rest."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpyro.infer.mcmc import MCMCKernel
 
+from bayesgeo.inference.cache import Values
 from bayesgeo.inference.program import Program, bind
-
-_NEEDS_VALUES = (
-    jax.errors.ConcretizationTypeError,
-    jax.errors.TracerArrayConversionError,
-    jax.errors.TracerIntegerConversionError,
-    jax.errors.NonConcreteBooleanIndexError,
-)
+from bayesgeo.inference.structure import is_datum
+from bayesgeo.posterior.batches import NEEDS_VALUES, WIDTH, Batched
+from bayesgeo.posterior.draws import flat, stored
 
 
 def _plain(leaf: Any) -> Any:
@@ -67,11 +66,64 @@ class Arguments:
         leaves = [given.get(index, leaf) for index, leaf in enumerate(self.leaves)]
         return jax.tree.unflatten(self.tree, leaves)
 
-    def bind(self, model: Callable[..., Any]) -> tuple["Arguments", Program]:
+    def bind(self, model: Callable[..., Any]) -> "Bound":
         """Read the model. If it needs its data's values while it is traced, they are constants."""
         found = []
         try:
             jax.eval_shape(lambda data: found.append(bind(model, *self.join(data))), self.data)
-        except _NEEDS_VALUES:
-            return replace(self, traced=()), bind(model, *self.join(self.data))
-        return self, Program(model, *self.join(self.data), found[0].structure)
+        except NEEDS_VALUES:
+            return Bound(replace(self, traced=()), bind(model, *self.join(self.data)))
+        return Bound(self, Program(model, *self.join(self.data), found[0].structure))
+
+
+class Bound(NamedTuple):
+    """A model that has been read, with its arguments."""
+
+    arguments: Arguments
+    program: Program
+
+    @classmethod
+    def of(cls, model: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> "Bound":
+        """From a model, or from a kernel that holds one."""
+        if not callable(model := model.model if isinstance(model, MCMCKernel) else model):
+            raise TypeError(f"Give a model function or a kernel first; got {type(model).__name__}.")
+        return Arguments.split(args, kwargs).bind(model)
+
+    def with_data(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """``function(program, ...)`` as a function of the data in place of the program."""
+
+        def call(data: list[Any], *rest: Any) -> Any:
+            args, kwargs = self.arguments.join(data)
+            return function(replace(self.program, args=args, kwargs=kwargs), *rest)
+
+        return call
+
+    def each(self, function: Callable[[Program, Any], Any], width: int = WIDTH) -> Batched:
+        """``function(program, item)``, for many items."""
+        return Batched(self.with_data(function), self.arguments.data, width=width)
+
+    def observed(self) -> dict[str, np.ndarray]:
+        """The value of each observed site, which is empty for a factor."""
+
+        def values(program: Program) -> Values:
+            latent = program.structure.latent.items()
+            trace = program.trace({name: jnp.zeros(s.shape, s.dtype) for name, s in latent})
+            return {name: jnp.asarray(s["value"]) for name, s in trace.items() if is_datum(s)}
+
+        return jax.device_get(jax.jit(self.with_data(values))(self.arguments.data))
+
+    def draws(self, posterior: xr.Dataset, sites: Iterable[str] | None = None) -> dict[str, Any]:
+        """The stored draws of ``sites``, by default every unknown, with the chains end to end."""
+        latent = self.program.structure.latent
+        sites = list(latent if sites is None else sites)
+        if wrong := [
+            site
+            for site in sites
+            if stored(site) not in posterior
+            or posterior[stored(site)].shape[2:] != latent[site].shape
+        ]:
+            raise ValueError(
+                f"The result has no draws of {wrong} in the shape that the model needs. Give the "
+                "model and the arguments, observations included, that it was sampled with."
+            )
+        return {site: flat(posterior[stored(site)]) for site in sites}

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesgeo.inference.driver import MINUTES, ConvergenceWarning, sample
+from bayesgeo.inference.driver import MINUTES, sample
 from bayesgeo.inference.kernels import ReversibleJump
 from bayesgeo.inference.schedule import Condition
+from bayesgeo.posterior.diagnostics import ConvergenceWarning
+from bayesgeo.posterior.draws import count_prior
 
 # The bound binds if it has more probability than the first; a run that has not yet converged is
 # given up only at the second.
@@ -24,6 +26,7 @@ def sample_under_bound(
     bound: int,
     largest: int | None,
     *,
+    least: int = 1,
     max_minutes: float = MINUTES,
     stop: Condition | None = None,
     fault: Callable[[xr.DataTree], str | None] = lambda result: None,
@@ -31,6 +34,7 @@ def sample_under_bound(
 ) -> xr.DataTree:
     """Sample ``kernel(bound)``, doubling the bound up to ``largest`` while k reaches it.
 
+    The prior on k must be uniform from ``least`` to the bound.
     ``largest`` is None if the user chose the bound, through the argument named ``setting``.
     ``stop`` applies once the bound can rise no more. ``fault`` says what else is wrong with a
     result whose bound binds, if anything.
@@ -45,7 +49,8 @@ def sample_under_bound(
         options["max_minutes"] = max(deadline - time.monotonic(), 0) / 60
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", ConvergenceWarning)
-            result = sample(kernel(bound), data, stop=too_low if may_rise else stop, **options)
+            options |= {"stop": too_low if may_rise else stop, "annotate": False}
+            result = sample(kernel(bound), data, **options)
         binds = bool((result["posterior"]["k"] == bound).mean() > BINDING)
         if not (binds and largest and may_rise and time.monotonic() < deadline):
             break
@@ -62,5 +67,6 @@ def sample_under_bound(
         warnings.warn(f"Not converged: {doubt}", ConvergenceWarning, stacklevel=3)
     for warning in caught:
         warnings.warn(warning.message, stacklevel=3)
+    result["count_prior"] = count_prior("k", least, np.ones(bound - least + 1))
     result.attrs |= {setting: bound, "bound_binds": int(binds)}
     return result

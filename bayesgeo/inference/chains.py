@@ -4,20 +4,21 @@ import os
 import time
 from collections.abc import Callable
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import jax
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from bayesgeo.inference.arguments import Arguments
+from bayesgeo.inference.arguments import Arguments, Bound
 from bayesgeo.inference.cache import Values
 from bayesgeo.inference.compiler import compile_program
 from bayesgeo.inference.moves.move import Move
 from bayesgeo.inference.program import Program
 from bayesgeo.inference.starting import Findings, check_start
 from bayesgeo.inference.structure import Structure
+from bayesgeo.posterior.batches import join
 
 BLOCK = 25  # Draws a chain for each call of compiled code.
 
@@ -62,36 +63,30 @@ def _in_double_precision(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def _compile(
-    kernel: Kernel, arguments: Arguments, program: Program, width: int, pool: Executor
-) -> _Compiled:
-    def with_data(data: list[Array]) -> Program:
-        args, kwargs = arguments.join(data)
-        return replace(program, args=args, kwargs=kwargs)
-
+def _compile(kernel: Kernel, bound: Bound, width: int, pool: Executor) -> _Compiled:
     def each(function: Callable[[Any], Any], chains: Any) -> Any:
         return jax.vmap(function)(chains) if kernel.vectorised else jax.lax.map(function, chains)
 
-    def start(data: list[Array], seed: Array, numbers: Array, ranks: Array) -> Any:
+    @bound.with_data
+    def start(program: Program, seed: Array, numbers: Array, ranks: Array) -> Any:
         # On a CPU the default generator is a loop, which is slow among vectorised chains.
         key = jax.random.key(seed, impl="philox4x32" if kernel.vectorised else "threefry2x32")
         keys = jax.vmap(jax.random.fold_in, (None, 0))(key, numbers)
-        return each(lambda pair: kernel.start(with_data(data), *pair), (keys, ranks))
+        return each(lambda pair: kernel.start(program, *pair), (keys, ranks))
 
-    def run(data: list[Array], states: Any, thinning: Array, adapting: Array) -> Any:
-        bound = with_data(data)
-
+    @bound.with_data
+    def run(program: Program, states: Any, thinning: Array, adapting: Array) -> Any:
         def draw(state: Any, _: None) -> Any:
             state = jax.lax.fori_loop(
-                0, thinning, lambda _, state: kernel.advance(bound, state, adapting), state
+                0, thinning, lambda _, state: kernel.advance(program, state, adapting), state
             )
-            posterior, statistics = kernel.record(bound, state)
+            posterior, statistics = kernel.record(program, state)
             return state, {"posterior": posterior, "sample_stats": statistics}
 
         return each(lambda state: jax.lax.scan(draw, state, length=BLOCK), states)
 
     # Tracing stays on this thread, as NumPyro's handlers are global; compiling need not.
-    data = arguments.data
+    data, program = bound.arguments.data, bound.program
     starting = jax.jit(start).lower(data, np.int64(0), np.arange(width), np.zeros(width))
     compiled_start = pool.submit(_in_double_precision(compile_program), starting, True)
     running = jax.jit(run).lower(data, starting.out_info[0], np.int64(1), np.True_)
@@ -114,8 +109,8 @@ class Chains:
     ) -> None:
         compiled = kernel.compiled.get((arguments.signature, width))
         if compiled is None:
-            arguments, program = arguments.bind(kernel.model)
-            compiled = _compile(kernel, arguments, program, width, pool)
+            arguments = (bound := arguments.bind(kernel.model)).arguments
+            compiled = _compile(kernel, bound, width, pool)
             if arguments.signature is not None:
                 kernel.compiled[arguments.signature, width] = compiled
         self.structure: Structure = compiled.structure
@@ -130,7 +125,7 @@ class Chains:
             compiled.start(self._data, np.int64(seed), *pair)
             for pair in zip(numbers, ranks, strict=True)
         ]
-        check_start(_join([findings for _, findings in started]))
+        check_start(join([findings for _, findings in started]))
         self._states = [states for states, _ in started]
 
     def gather(self, read: Callable[[Any], Any]) -> Any:
@@ -155,12 +150,8 @@ class Chains:
         self.cpu_time += time.process_time() - began
         self._states = [states for states, _ in results]
         self.sweeps += BLOCK * thinning
-        return _join([block for _, block in results])
+        return join([block for _, block in results])
 
 
 def _on_host(array: Array) -> np.ndarray | None:
     return None if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key) else np.asarray(array)
-
-
-def _join(groups: list[Any]) -> Any:
-    return jax.tree.map(lambda *arrays: np.concatenate(arrays), *groups)

@@ -15,8 +15,9 @@ from bayesgeo.inference.mix import Tally
 from bayesgeo.inference.moves.mapped import MappedMove
 from bayesgeo.inference.moves.move import Move
 from bayesgeo.inference.position import Position
+from bayesgeo.inference.prior import prior_draw
 from bayesgeo.inference.program import Program
-from bayesgeo.inference.sweep import begin, sweep
+from bayesgeo.inference.sweep import begin, sweep, with_random_directions
 from bayesgeo.parts.variable_plate import ModelError
 
 # A right move passes a hundred comparisons at this many standard errors 999 times in 1,000.
@@ -51,14 +52,6 @@ class Journeys(NamedTuple):
     tally: Tally
 
 
-def prior_draw(program: Program, key: PRNGKeyArray) -> Values:
-    """Every unknown, drawn by its own distribution."""
-    latent = program.structure.latent
-    keys = dict(zip(latent, jax.random.split(key, len(latent)), strict=True))
-    trace = program.run(lambda s: s["fn"].sample(keys[s["name"]], s["kwargs"]["sample_shape"]))
-    return {name: trace[name]["value"].astype(latent[name].dtype) for name in latent}
-
-
 def journeys(
     program: Program,
     moves: Sequence[Move],
@@ -79,11 +72,7 @@ def journeys(
             bound = replace(program, args=observe(data_key, program.draw(values)))
         # Step sizes taken from the chain's own start would make its kernel depend on that.
         other = begin(bound, moves, prior_draw(program, other_key), chain_key)
-        # At equilibrium a jump is as likely to be heading down as up.
-        leaves, tree = jax.tree.flatten(other.memories)
-        turns = jax.random.bernoulli(direction_key, shape=(len(leaves),))
-        leaves = [turns[i] if jnp.result_type(m).kind == "b" else m for i, m in enumerate(leaves)]
-        first = other._replace(point=bound.point(values), memories=jax.tree.unflatten(tree, leaves))
+        first = with_random_directions(other, direction_key)._replace(point=bound.point(values))
         last = jax.lax.fori_loop(0, sweeps, lambda _, c: sweep(bound, moves, c, False), first)
         before, after = (
             bound.draw(point.values) | {"log_likelihood": point.log_likelihood}

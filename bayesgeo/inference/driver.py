@@ -11,11 +11,12 @@ import jax
 import xarray as xr
 from numpyro.infer import HMC, NUTS, init_to_median
 
-from bayesgeo.inference import defaults
+from bayesgeo.inference import annotation, defaults, stones
 from bayesgeo.inference.arguments import Arguments
 from bayesgeo.inference.chains import BLOCK, Chains, Kernel, usable_cores
 from bayesgeo.inference.kernels import Metropolis, ReversibleJump, Sweeps
 from bayesgeo.inference.nuts import Nuts
+from bayesgeo.inference.prior import require_proper
 from bayesgeo.inference.progress import Progress
 from bayesgeo.inference.results import assemble, evaluations, ladder
 from bayesgeo.inference.schedule import (
@@ -23,22 +24,21 @@ from bayesgeo.inference.schedule import (
     Budget,
     Condition,
     describe,
+    describe_evidence,
     sample_until_converged,
     warm_up,
 )
 from bayesgeo.inference.smoothness import smooth_sites
 from bayesgeo.inference.tempering import Annealed, Tempered
-from bayesgeo.posterior.diagnostics import LEAST_ESS
+from bayesgeo.posterior.diagnostics import LEAST_ESS, ConvergenceWarning
 
 MINUTES = 15
 # More chains fill the processor's vectors, but each must be long enough for R-hat to settle.
 FEWEST_CHAINS, MOST_CHAINS_A_CORE, ESS_A_CHAIN = 8, 16, 300
 # The rungs of a ladder are doubled while its swaps are accepted less often than this.
 FEWEST_RUNGS, MOST_RUNGS, LEAST_SWAPPING = 10, 40, 0.3
-
-
-class ConvergenceWarning(UserWarning):
-    """The draws may not represent the posterior."""
+# More rungs cost the evidence nothing, as each adds to its precision.
+EVIDENCE_RUNGS, MOST_EVIDENCE_RUNGS = 20, 160
 
 
 def sweeping_kernel(model: Any, arguments: Arguments) -> Sweeps:
@@ -116,6 +116,8 @@ def sample(
     cores: int | None = None,
     parallel_tempering: bool | int | None = None,
     simulated_annealing: bool = False,
+    evidence_error: float | None = None,
+    annotate: bool = True,
     progress_bar: bool = True,
     stop: Condition | None = None,
     until: Condition | None = None,
@@ -139,6 +141,8 @@ def sample(
         parallel_tempering: Whether to use it, or with how many rungs. By default it starts if
             chains settle in different modes, unless the kernel has ``default_moves=False``.
         simulated_annealing: Whether to cool from the prior to the posterior during warm-up.
+        evidence_error: Temper, and go on until ``bg.evidence(result)`` has an error under this.
+        annotate: Whether to add each datum's log likelihood, and what is known of the plates.
         progress_bar: Whether to show progress on standard error.
         stop: Given the posterior draws at each check; the run ends if it returns True.
         until: Given the draws once all else has converged; the run goes on if it returns False.
@@ -148,11 +152,16 @@ def sample(
         quantity has R-hat under 1.01 and enough ESS; otherwise a warning is raised too.
     """
     tempering = parallel_tempering
-    if tempering is None and getattr(model, "needs_tempering", False):
+    if tempering is None and (evidence_error or getattr(model, "needs_tempering", False)):
         tempering = True
-    rungs = FEWEST_RUNGS if tempering is True else tempering or None
+    fewest, most = (
+        (EVIDENCE_RUNGS, MOST_EVIDENCE_RUNGS) if evidence_error else (FEWEST_RUNGS, MOST_RUNGS)
+    )
+    rungs = fewest if tempering is True else tempering or None
     require(seed=(seed, 0), ess=(ess, 1), num_chains=(num_chains, 2), num_warmup=(num_warmup, 0))
-    require(cores=(cores, 1), parallel_tempering=(rungs, 2))
+    require(cores=(cores, 1), parallel_tempering=(rungs, 2), evidence_error=(evidence_error, 1e-4))
+    if evidence_error and not rungs:
+        raise ValueError("evidence_error needs parallel tempering.")
     if rungs and simulated_annealing:
         raise ValueError("Choose tempering or annealing, not both.")
     cores = cores or usable_cores()
@@ -164,6 +173,8 @@ def sample(
         progress.show("Compiling")
         arguments, began = Arguments.split(args, kwargs), None
         kernel = _choose_kernel(model, arguments, warmup)
+        if evidence_error:
+            require_proper(arguments.bind(kernel.model).program.structure)
         may_divide = tempering is None and getattr(kernel, "default_moves", True)
         if simulated_annealing:
             kernel = Annealed(sweeping_kernel(model, arguments), warmup // 2, 1.0)
@@ -178,10 +189,11 @@ def sample(
             fixed = num_warmup is not None or isinstance(kernel, Nuts | Annealed)
             warm_up(chains, warmup if fixed else None, budget, progress, stop)
             warmed, sampled = chains.sweeps, None
-            if not (rungs and isinstance(tempering, bool | None) and _too_sparse(chains, budget)):
+            may_grow = rungs and rungs < most and isinstance(tempering, bool | None)
+            if not (may_grow and _too_sparse(chains, budget)):
                 divisible = may_divide and not rungs
                 sampled = sample_until_converged(
-                    chains, ess, budget, progress, stop, until, divisible
+                    chains, ess, budget, progress, stop, until, divisible, evidence_error
                 )
             settings["cpu_time"] += chains.cpu_time
             settings["evaluations"] += evaluations(chains) if chains.moves else math.nan
@@ -189,19 +201,24 @@ def sample(
                 break
             rungs = 2 * rungs if rungs else FEWEST_RUNGS
         verdict = describe(sampled.diagnostics)
+        if evidence_error:
+            verdict += describe_evidence(*stones.estimate(sampled.draws["sample_stats"]))
         unfinished = "Stopped early" if sampled.stopped else "Not converged"
         progress.show("Converged" if sampled.converged else unfinished, verdict, 1)
 
     settings["warmup_sweeps"] = warmed + sampled.discarded_sweeps
     settings["sampling_time"] = time.monotonic() - began
     result = assemble(chains, sampled, arguments, settings)
+    if annotate:
+        with jax.enable_x64():
+            annotation.annotate(result, arguments.bind(kernel.model))
     for doubt in _doubts(result, verdict):
         warnings.warn(doubt, ConvergenceWarning, stacklevel=2)
     return result
 
 
 def _too_sparse(chains: Chains, budget: Budget) -> bool:
-    """Whether a ladder that has been placed needs more rungs, and can have them."""
+    """Whether a ladder that has been placed needs more rungs, and has time for them."""
     chains.run(1, adapting=False)
     swaps = ladder(chains)["acceptance"].to_series()
-    return len(swaps) < MOST_RUNGS and not budget.spent(chains) and swaps.mean() < LEAST_SWAPPING
+    return not budget.spent(chains) and swaps.mean() < LEAST_SWAPPING

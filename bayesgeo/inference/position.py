@@ -63,6 +63,10 @@ class Position:
         """The log of the density that the chain samples, which is -inf in place of NaN."""
         return self.program.log_density(self.point)
 
+    def differentiable(self) -> tuple[Array, Array]:
+        """The log prior and likelihood, in a form that JAX can differentiate."""
+        return self.program.differentiable(self.values, self.current, self.edits)
+
     def active(self, plate: str) -> Bool[Array, "slot ..."]:
         """The mask that the variable plate yields."""
         return self._trace[plate]["infer"][COUNTS].active

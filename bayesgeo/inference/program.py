@@ -15,7 +15,7 @@ from bayesgeo.inference.structure import (
     Assign,
     Structure,
     Trace,
-    is_latent,
+    is_datum,
     log_likelihood,
     read_structure,
     site_log_density,
@@ -37,6 +37,7 @@ class Program:
     """A NumPyro model with its arguments and its structure.
 
     Chains sample the prior times the likelihood to the ``power``, which tempering lowers.
+    Nested sampling keeps the log likelihood above a ``floor``.
     """
 
     model: Callable[..., Any]
@@ -44,11 +45,13 @@ class Program:
     kwargs: Mapping[str, Any]
     structure: Structure
     power: Any = 1.0
+    floor: Any = None
 
     def log_density(self, point: "Point | Evaluation") -> Float[Array, ""]:
         """The density that chains sample, or -inf if the prior or likelihood is not finite."""
         total = point.log_prior + self.power * point.log_likelihood
-        return jnp.where(jnp.isfinite(total), total, -jnp.inf)
+        above = True if self.floor is None else point.log_likelihood > self.floor
+        return jnp.where(jnp.isfinite(total) & above, total, -jnp.inf)
 
     def run(self, choose: Callable[[dict[str, Any]], Any], cache: Messenger | None = None) -> Trace:
         """Trace the model, with ``choose(site)`` as the value of each unknown."""
@@ -89,10 +92,10 @@ class Program:
         trace = self.run(choose, cache)
         return trace, log_prior(trace) + sum(penalties)
 
-    def differentiable(self, values: Values, current: Point, edits: Edits) -> Float[Array, ""]:
-        """``log_density`` of a proposal, in a form that JAX can differentiate."""
+    def differentiable(self, values: Values, current: Point, edits: Edits) -> tuple[Array, Array]:
+        """The log prior and likelihood of a proposal, in a form that JAX can differentiate."""
         trace, prior = self._proposed(values, edits, CellCache(self.structure, current, edits))
-        return prior + self.power * log_likelihood(trace)
+        return prior, log_likelihood(trace)
 
     def evaluate(self, values: Values, current: Point, edits: Edits, certain: bool) -> Evaluation:
         """Evaluate a proposal, reusing whatever of ``current`` its ``edits`` leave valid.
@@ -114,7 +117,7 @@ class Program:
     def draw(self, values: Values, current: Point | None = None) -> Values:
         """The unknowns and deterministic sites as they are stored: NaN in unused slots."""
         trace, draw = self.trace(values, current), {}
-        for name, site in {**self.structure.latent, **self.structure.deterministic}.items():
+        for name, site in self.structure.sites.items():
             draw[name] = jnp.asarray(trace[name]["value"])
             if site.plates:
                 active = trace[site.plates[-1]]["infer"][COUNTS].active
@@ -123,10 +126,11 @@ class Program:
                     draw[name] = jnp.where(active, draw[name], jnp.nan)
         return draw
 
-    def filled(self, draw: Values) -> Values:
-        """The inverse of ``draw``: values of the unknowns with no NaN in unused slots."""
+    def filled(self, draw: Values, key: Any = None) -> Values:
+        """The inverse of ``draw``, with no NaN in unused slots. A ``key`` draws what is missing."""
+        model = self.model if key is None else handlers.seed(self.model, key)
         with handlers.block(), handlers.trace() as trace, handlers.substitute(data=draw):
-            self.model(*self.args, **self.kwargs)
+            model(*self.args, **self.kwargs)
         latent = self.structure.latent
         return {name: jnp.asarray(trace[name]["value"], latent[name].dtype) for name in latent}
 
@@ -141,6 +145,7 @@ def bind(model: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, 
 def log_prior(trace: Trace) -> Array:
     # Adding arrays of one shape first leaves one reduction a plate, not one a site.
     by_shape: dict[tuple[int, ...], Any] = {}
-    for density in (site_log_density(site) for site in trace.values() if is_latent(site)):
+    sites = (site for site in trace.values() if site["type"] == "sample" and not is_datum(site))
+    for density in map(site_log_density, sites):
         by_shape[jnp.shape(density)] = by_shape.get(jnp.shape(density), 0.0) + density
     return sum((jnp.sum(density) for density in by_shape.values()), jnp.zeros(()))

@@ -9,17 +9,14 @@ import jax
 import numpy as np
 import xarray as xr
 
+from bayesgeo.inference import stones
 from bayesgeo.inference.arguments import Arguments
 from bayesgeo.inference.chains import Chains, Kernel
 from bayesgeo.inference.schedule import Sampled
 from bayesgeo.inference.structure import Site
 from bayesgeo.inference.tempering import Tempered
+from bayesgeo.posterior.draws import stored
 from bayesgeo.posterior.storage import FORMAT_VERSION
-
-
-def _stored(name: str) -> str:
-    """A DataTree reserves the slash, which `scope` puts in names."""
-    return name.replace("/", ".")
 
 
 def dataset(
@@ -29,8 +26,8 @@ def dataset(
     for name, array in arrays.items():
         known = sites[name].axis_names if name in sites else {}
         axes = range(array.ndim - len(leading))
-        dims = [_stored(known.get(axis, f"{name}_dim_{axis}")) for axis in axes]
-        variables[_stored(name)] = ((*leading, *dims), array)
+        dims = [stored(known.get(axis, f"{name}_dim_{axis}")) for axis in axes]
+        variables[stored(name)] = ((*leading, *dims), array)
     bare = xr.Dataset(variables)
     return bare.assign_coords({dim: np.arange(size) for dim, size in bare.sizes.items()})
 
@@ -78,10 +75,14 @@ def assemble(
 ) -> xr.DataTree:
     kernel = chains.kernel
     structure = chains.structure
-    sites = {**structure.latent, **structure.deterministic}
     groups = {
-        group: dataset(arrays, sites, ("chain", "draw")) for group, arrays in sampled.draws.items()
+        group: dataset(arrays, structure.sites, ("chain", "draw"))
+        for group, arrays in sampled.draws.items()
     }
+    if stones.STONES in (statistics := sampled.draws["sample_stats"]):
+        value, error = stones.estimate(statistics)
+        settings = settings | {"log_evidence": value, "log_evidence_error": error}
+        groups["sample_stats"] = groups["sample_stats"][["lp", "log_likelihood"]]
     data = _constant_data(kernel, arguments)
     observed = {site: data[site] for site in structure.observed if site in data}
     groups["observed_data"] = dataset(observed, {}, ())

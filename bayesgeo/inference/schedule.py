@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import jax
 import numpy as np
 
+from bayesgeo.inference import stones
 from bayesgeo.inference.chains import BLOCK, Block, Chains
 from bayesgeo.inference.progress import Progress
 from bayesgeo.posterior.diagnostics import R_HAT_LIMIT, disagree, monitored, passes, r_hat_and_ess
@@ -18,7 +19,7 @@ LEAST_GROWTH, MOST_GROWTH = 1.2, 2.0
 # Chains get this many sweeps to find one another before they are said to disagree.
 PATIENCE = 2000
 # When the store is full, every second draw is dropped and the thinning doubles.
-LEAST_STORE, STORE_PER_ESS = 8000, 4
+LEAST_STORE, LARGEST_STORE, STORE_PER_ESS = 8000, 400_000, 4
 
 Condition = Callable[[Mapping[str, np.ndarray]], bool]
 
@@ -73,10 +74,9 @@ def warm_up(
 
 def _monitored(chains: Chains, draws: Block) -> dict[str, np.ndarray]:
     structure = chains.structure
-    sites = {**structure.latent, **structure.deterministic}
     quantities = {name: draws["posterior"][name] for name in structure.counts}
     quantities["log_likelihood"] = draws["sample_stats"]["log_likelihood"]
-    in_plates = [name for name, site in sites.items() if site.plates]
+    in_plates = [name for name, site in structure.sites.items() if site.plates]
     return monitored(quantities | draws["posterior"], in_plates)
 
 
@@ -123,6 +123,10 @@ def describe(diagnostics: Mapping[str, tuple[float, float]]) -> str:
     return f"R-hat {np.floor(r_hats.max() * 1e4) / 1e4:.4f}, ESS {sizes.min():,.0f}"
 
 
+def describe_evidence(value: float, error: float) -> str:
+    return f", log evidence {value:.2f} ± {error:.3f}"
+
+
 def sample_until_converged(
     chains: Chains,
     ess: float,
@@ -131,6 +135,7 @@ def sample_until_converged(
     stop: Condition | None,
     until: Condition | None,
     may_divide: bool = False,
+    evidence_error: float | None = None,
 ) -> Sampled:
     """Sample in growing stages, whose lengths depend on the draws alone and not on the clock.
 
@@ -139,6 +144,10 @@ def sample_until_converged(
     blocks, thinning, goal = [chains.run(1, adapting=False)], 1, FIRST_CHECK
     count, length = blocks[0]["sample_stats"]["lp"].shape
     store = max(max(LEAST_STORE, STORE_PER_ESS * ess) / count, 2 * FIRST_CHECK)
+    if evidence_error:
+        # Each independent draw of a ladder adds about as much variance as it has rungs.
+        rungs = blocks[0]["sample_stats"][stones.STONES].shape[-1] + 1
+        store = max(store, min(3 * rungs / evidence_error**2, LARGEST_STORE) / count)
     detail, needed = "", 2.0 * goal
     while True:
         while length * thinning < goal and not budget.spent(chains):
@@ -153,6 +162,12 @@ def sample_until_converged(
         stopped = bool(stop and stop(draws["posterior"]))
         last = budget.spent(chains) or stopped
         sampled = _judge(chains, _settled(chains, draws, thinning), ess, thorough=last)
+        detail, shortfall = describe(sampled.diagnostics), _shortfall(sampled.diagnostics, ess)
+        if evidence_error:
+            value, error = stones.estimate(sampled.draws["sample_stats"])
+            detail += describe_evidence(value, error)
+            sampled.converged &= error <= evidence_error
+            shortfall = max(shortfall, (error / evidence_error) ** 2)
         if sampled.converged and until and not until(sampled.draws["posterior"]):
             sampled.converged, store = False, LEAST_GROWTH * store
         if sampled.converged or last:
@@ -161,6 +176,5 @@ def sample_until_converged(
             recent = _monitored(chains, _take(draws, slice(length // 2, None)))
             if any(map(disagree, recent.values())):
                 return Sampled(draws, thinning, divided=True)
-        detail, shortfall = describe(sampled.diagnostics), _shortfall(sampled.diagnostics, ess)
         needed = length * thinning * min(shortfall, 100)
         goal = int(length * thinning * np.clip(shortfall**0.7, LEAST_GROWTH, MOST_GROWTH))

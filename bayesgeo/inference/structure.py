@@ -35,6 +35,7 @@ class Site:
     elementwise: bool = False
     bounded: bool = False
     improper: bool = False
+    scaled: bool = False
 
 
 @dataclass(frozen=True)
@@ -81,8 +82,13 @@ class Structure:
     plates: Mapping[str, Plate]
     sums: Mapping[str, Sum]
     cells: Mapping[str, Cells]
-    observed: tuple[str, ...]
+    observed: Mapping[str, Site]
     likelihood_sites: frozenset[str]
+
+    @property
+    def sites(self) -> Mapping[str, Site]:
+        """Those that a draw holds."""
+        return {**self.latent, **self.deterministic}
 
     @property
     def counts(self) -> list[str]:
@@ -92,6 +98,15 @@ class Structure:
 
 def is_latent(site: Mapping[str, Any]) -> bool:
     return bool(site["type"] == "sample" and not site["is_observed"])
+
+
+def is_fixed_count(site: Mapping[str, Any]) -> bool:
+    """A count that is conditioned on chooses the model, so its density belongs to the prior."""
+    return bool(site["type"] == "sample" and site["is_observed"] and COUNTS in site["infer"])
+
+
+def is_datum(site: Mapping[str, Any]) -> bool:
+    return site["type"] == "sample" and not is_latent(site) and not is_fixed_count(site)
 
 
 def is_improper(law: Any) -> bool:
@@ -135,7 +150,7 @@ def site_log_density(site: Mapping[str, Any]) -> jax.Array:
 
 
 def log_likelihood(trace: Trace) -> jax.Array:
-    observed = [site for site in trace.values() if site["type"] == "sample" and site["is_observed"]]
+    observed = [site for site in trace.values() if is_datum(site)]
     return sum((site_log_density(site).sum() for site in observed), jnp.zeros(()))
 
 
@@ -153,12 +168,14 @@ def is_elementwise(law: Any) -> bool:
     return bool(not support.is_discrete and support.event_dim == 0)
 
 
-def _traits(law: Any) -> tuple[bool, bool, bool]:
+def _traits(law: Any, scale: Any) -> tuple[bool, bool, bool, bool]:
     bounded = hasattr(law.support, "lower_bound") and hasattr(law.support, "upper_bound")
-    return is_elementwise(law), bounded and is_elementwise(law), is_improper(law)
+    return is_elementwise(law), bounded and is_elementwise(law), is_improper(law), scale is not None
 
 
-def _describe(trace: Trace) -> tuple[dict[str, Site], dict[str, Site], dict[str, Plate]]:
+def _describe(
+    trace: Trace,
+) -> tuple[dict[str, Site], dict[str, Site], dict[str, Site], dict[str, Plate]]:
     counts = {s["infer"][COUNTS]: name for name, s in trace.items() if COUNTS in s.get("infer", ())}
 
     def enclosing(name: str) -> tuple[str, ...]:
@@ -180,7 +197,7 @@ def _describe(trace: Trace) -> tuple[dict[str, Site], dict[str, Site], dict[str,
             for frame in frames
             if (axis := value.ndim - event_dim + frame.dim) >= 0 and value.shape[axis] == frame.size
         }
-        traits = _traits(message["fn"]) if message["type"] == "sample" else ()
+        traits = _traits(message["fn"], message["scale"]) if message["type"] == "sample" else ()
         return Site(value.shape, value.dtype, event_dim, discrete, enclosing(name), names, *traits)
 
     latent = {name: site(name) for name in trace if is_latent(trace[name])}
@@ -195,7 +212,7 @@ def _describe(trace: Trace) -> tuple[dict[str, Site], dict[str, Site], dict[str,
         )
         for slots, name in counts.items()
     }
-    return latent, deterministic, plates
+    return latent, deterministic, {n: site(n) for n in trace if is_datum(trace[n])}, plates
 
 
 def dependencies(function: Callable[[Any], Any], values: Mapping[str, Any]) -> Any:
@@ -222,8 +239,7 @@ def read_structure(model: Callable[[], Any]) -> Structure:
         return trace
 
     first = run(_placeholder)
-    latent, deterministic, plates = _describe(first)
-    observed = tuple(name for name, site in first.items() if site.get("is_observed"))
+    latent, deterministic, observed, plates = _describe(first)
     if not latent:
         raise ModelError("The model has no unknowns: every sample site is observed.")
     cacheable: dict[str, tuple[str, frozenset[str]]] = {}

@@ -35,6 +35,14 @@ def begin(program: Program, moves: Sequence[Move], values: Values, key: PRNGKeyA
     return Chain(point, memories, empty, empty, jnp.zeros(()), jnp.zeros((), int), key)
 
 
+def with_random_directions(chain: Chain, key: PRNGKeyArray) -> Chain:
+    """At equilibrium a jump is as likely to be heading down as up."""
+    leaves, tree = jax.tree.flatten(chain.memories)
+    turns = jax.random.bernoulli(key, shape=(len(leaves),))
+    leaves = [turns[i] if jnp.result_type(m).kind == "b" else m for i, m in enumerate(leaves)]
+    return chain._replace(memories=jax.tree.unflatten(tree, leaves))
+
+
 def _evaluate(program: Program, proposal: Proposal, certain: bool) -> tuple[Evaluation, bool]:
     """The proposal's densities, and whether they took a run of the forward model."""
     position = proposal.position

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from bayesgeo.inference import stones
 from bayesgeo.inference.cache import Values
 from bayesgeo.inference.kernels import Sweeps
 from bayesgeo.inference.moves.move import Move, accept
@@ -82,7 +83,9 @@ class Tempered(_Wrapper):
         return cold._replace(evaluations=ladder.chains.evaluations.sum())
 
     def record(self, program: Program, ladder: Ladder) -> tuple[Values, Values]:
-        return self.kernel.record(program, self.cold(ladder))
+        draw, statistics = self.kernel.record(program, cold := self.cold(ladder))
+        rungs, key = ladder.chains.point.log_likelihood, jax.random.fold_in(cold.key, 2**30 + 1)
+        return draw, statistics | stones.record(program, ladder.powers, rungs, key)
 
 
 def _placed(powers: Array, refusals: Array) -> Array:

@@ -1,19 +1,35 @@
-"""Convergence diagnostics, and the posterior of a count with its Monte Carlo error."""
+"""Convergence diagnostics and Monte Carlo errors."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import xarray as xr
 from arviz_stats.base import array_stats
 from jaxtyping import Float
 
 R_HAT_LIMIT, LEAST_ESS = 1.01, 400
 DISAGREEMENT, SETTLED_ESS = 1.1, 50
-INTERVAL = (0.025, 0.975)
+PROBABILITY = 0.95
 
 Series = Float[np.ndarray, "chain draw"]
+
+
+class ConvergenceWarning(UserWarning):
+    """The draws may not represent the posterior."""
+
+
+def interval(probability: float = PROBABILITY) -> tuple[float, float]:
+    """The quantiles at the ends of a credible interval with equal tails."""
+    if not 0 < probability < 1:
+        raise ValueError(f"probability must lie between 0 and 1, as 0.95 does; got {probability}.")
+    return (1 - probability) / 2, (1 + probability) / 2
+
+
+def mean_error(series: Series) -> float:
+    """The Monte Carlo standard error of the mean."""
+    # ArviZ takes a series that spans under 1e-15 for a constant, whatever its units.
+    spread = series.std()
+    return float(spread * array_stats.mcse(series / spread)) if spread > 0 else 0.0
 
 
 def monitored(draws: Mapping[str, np.ndarray], in_plates: Collection[str]) -> dict[str, Series]:
@@ -60,30 +76,3 @@ def disagree(series: Series) -> bool:
 
 def passes(r_hat: Any, ess: Any, target: float) -> Any:
     return (r_hat < R_HAT_LIMIT) & (ess > target)
-
-
-def has_count(result: xr.DataTree) -> bool:
-    """Whether each draw holds one whole number named ``k``."""
-    count = result["posterior"].get("k")
-    return count is not None and count.ndim == 2 and count.dtype.kind == "i"
-
-
-def count_probabilities(result: xr.DataTree, name: str = "k") -> pd.DataFrame:
-    """The posterior ``probability`` of each value of a count, and its Monte Carlo ``error``."""
-    counts = result["posterior"][name].to_numpy()
-    if counts.ndim != 2:
-        raise ValueError(f"{name!r} has shape {counts.shape}, not one count for each draw.")
-    values = np.arange(int(np.nanmin(counts)), int(np.nanmax(counts)) + 1)
-    rows = []
-    for value in values:
-        visited = (counts == value).astype(float)
-        error = float(array_stats.mcse(visited)) if 0 < visited.mean() < 1 else 0.0
-        rows.append((visited.mean(), error))
-    return pd.DataFrame(rows, pd.Index(values, name=name), ["probability", "error"])
-
-
-def model_probabilities(result: xr.DataTree) -> pd.DataFrame:
-    """The posterior ``probability`` of each of ``bg.Alternatives``, with its ``error``."""
-    names = list(result.attrs["models"])
-    table = count_probabilities(result, "model").reindex(range(len(names)), fill_value=0.0)
-    return table.set_axis(pd.Index(names, name="model"))

@@ -9,7 +9,7 @@ import xarray as xr
 from pydantic_core import to_json
 
 import bayesgeo as bg
-from bayesgeo.posterior.diagnostics import has_count
+from bayesgeo.posterior.counts import has_count
 from bayesgeo.posterior.storage import atomic, save_posterior
 from bayesgeo.studies import report
 from bayesgeo.studies.job import Exhibit, Job

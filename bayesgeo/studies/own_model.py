@@ -7,12 +7,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
-import pandas as pd
 import xarray as xr
 
 import bayesgeo as bg
-from bayesgeo.posterior.diagnostics import INTERVAL, has_count
+from bayesgeo.posterior.counts import has_count
 from bayesgeo.studies.job import Exhibit, Findings, Job
 from bayesgeo.studies.report import credible_range, with_interval
 from bayesgeo.studies.study import OwnStudy
@@ -60,16 +58,7 @@ def jobs(study: OwnStudy) -> list[Job]:
 
 
 def _examine(result: xr.DataTree) -> Findings:
-    posterior, rows = result["posterior"], {}
-    for name, values in posterior.data_vars.items():
-        # Slots swap roles, so they have no summary of their own.
-        if not any(str(dimension).endswith("_slot") for dimension in values.dims):
-            summary = np.quantile(values.to_numpy().astype(float), [0.5, *INTERVAL], axis=(0, 1))
-            for index in np.ndindex(values.shape[2:]):
-                rows[f"{name}{list(index) or ''}"] = summary[:, *index]
-    table = pd.DataFrame.from_dict(rows, "index", columns=["median", "low", "high"]).rename_axis(
-        "quantity"
-    )
+    table = bg.summary(result)[["median", "low", "high"]]
     answer, figures = [], []
     if has_count(result):
         counts = bg.count_probabilities(result)

@@ -62,12 +62,17 @@ class Coordinates:
         moved = self.position.set({site: trace[site]["value"] for site in self.sites})
         return moved, sum(jacobians, jnp.zeros(()))
 
+    def densities(self, vector: Vector) -> tuple[Array, Array, Array]:
+        """The log prior, likelihood and Jacobian at ``vector``, which JAX can differentiate."""
+        moved, jacobian = self.moved(vector)
+        return *moved.differentiable(), jacobian
+
     def gradient(self, vector: Vector) -> Vector:
         """Of the log density in these coordinates, with 0 for unused slots and for NaN."""
 
         def density(vector: Vector) -> Array:
-            moved, jacobian = self.moved(vector)
-            return moved.program.differentiable(moved.values, moved.current, moved.edits) + jacobian
+            prior, likelihood, jacobian = self.densities(vector)
+            return prior + self.position.program.power * likelihood + jacobian
 
         gradient = jax.grad(density)(vector)
         return jnp.where(self.active & jnp.isfinite(gradient), gradient, 0)

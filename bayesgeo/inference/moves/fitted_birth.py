@@ -118,7 +118,8 @@ class FittedBirthDeath(TableJump):
         def fit(rows: Array, with_newborn: Array, seeded: Position) -> Laplace:
             def density(vector: Vector) -> Array:
                 moved = at(vector, with_newborn)
-                return moved.program.differentiable(moved.values, moved.current, moved.edits)
+                prior, likelihood = moved.differentiable()
+                return prior + moved.program.power * likelihood
 
             # A new cell that copies its neighbour changes little. Elsewhere the prior is the guess.
             guess = read_table(seeded, fitted)[group[0]]

@@ -1,0 +1,1 @@
+"""Estimates of the evidence, and the comparison of models by it."""
