@@ -3,16 +3,20 @@
 import re
 from pathlib import Path
 
+import matplotlib as mpl
 import numpy as np
 
+mpl.use("agg")
 DOCS = Path(__file__).parents[1] / "docs"
 
 
-def run_examples(*pages):
+def run_examples(*pages, first=False):
+    """With ``first``, only the first example of the first page is run."""
     x = np.linspace(0, 10, 12)
     names = {"x": x, "y": 10 * np.sign(x - 4) + np.random.default_rng(0).normal(0, 6, x.size)}
     for page in pages:
-        for example in re.findall(r"```python\n(.*?)```", (DOCS / page).read_text("utf-8"), re.S):
+        examples = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text("utf-8"), re.S)
+        for example in examples[: 1 if first and page == pages[0] else None]:
             exec(example, names)
             assert names["result"].attrs["converged"]
     return names
@@ -22,6 +26,14 @@ def test_the_examples_of_own_models_and_moves_run():
     names = run_examples("models.md", "samplers.md")
     assert names["check"], names["check"]
     assert names["shift_check"], names["shift_check"]
+
+
+def test_the_examples_of_summaries_run():
+    assert run_examples("models.md", "summaries.md", first=True)["peak"]["k"] == 2
+
+
+def test_the_examples_of_model_choice_run():
+    assert run_examples("evidence.md")["comparison"].table.index[0] == "line"
 
 
 def test_the_examples_of_building_blocks_run():

@@ -37,7 +37,7 @@ def _densities(program: Program, draw: Values) -> tuple[Values, Any, Values]:
 def _exchangeable(bound: Bound, densities: Callable[..., Any], draws: Values, plate: str) -> bool:
     """Whether shuffling the active slots leaves the density of these draws as it is."""
     structure, (_, before, counts) = bound.program.structure, densities(draws)
-    slots, shuffled = np.arange(structure.plates[plate].size), dict(draws)
+    slots, shuffled = np.arange(structure.plates[plate].size), dict[str, Any](draws)
     lots = np.random.default_rng(0).random((len(before), len(slots)))
     order = np.where(slots < counts[plate][:, None], lots, 1 + slots).argsort(1)
     for site in structure.plates[plate].sites:
@@ -71,10 +71,10 @@ def _count_priors(bound: Bound) -> xr.Dataset:
 
 def _of_chosen_model(pointwise: Values) -> Values:
     """Under ``bg.Alternatives``, each datum's density in whichever model a draw is in."""
-    merged: Values = {}
+    merged: dict[str, Any] = {}
     for name, values in pointwise.items():
         site = name.partition("/")[2]
-        merged[site] = merged.get(site, 0) + np.nan_to_num(values)
+        merged[site] = merged.get(site, 0) + np.nan_to_num(values, nan=0.0)
     return merged
 
 

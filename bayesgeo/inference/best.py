@@ -22,7 +22,7 @@ from bayesgeo.posterior.batches import take
 from bayesgeo.posterior.draws import flat
 
 STARTS, MOST_SIZES = 24, 4
-ROUNDS, STEPS_A_NUMBER, MOST_STEPS = 3, 60, 5000
+ROUNDS, STEPS_A_NUMBER, MOST_STEPS = 3, 150, 5000
 
 
 def _coordinates(program: Program, draw: Values) -> Coordinates:
@@ -63,7 +63,7 @@ def _polished(bound: Bound, starts: Values, with_prior: bool) -> tuple[Values, V
                 vector = climb(height, vector, spread * _mask(coordinates, smooth))
             if rough:
                 steps, key = (
-                    min(STEPS_A_NUMBER * len(directions), MOST_STEPS),
+                    min(STEPS_A_NUMBER * len(spread), MOST_STEPS),
                     numbered_key(item[1], number),
                 )
                 vector = search(height, vector, directions * coordinates.active, steps, key)

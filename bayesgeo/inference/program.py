@@ -128,11 +128,22 @@ class Program:
 
     def filled(self, draw: Values, key: Any = None) -> Values:
         """The inverse of ``draw``, with no NaN in unused slots. A ``key`` draws what is missing."""
-        model = self.model if key is None else handlers.seed(self.model, key)
-        with handlers.block(), handlers.trace() as trace, handlers.substitute(data=draw):
-            model(*self.args, **self.kwargs)
         latent = self.structure.latent
-        return {name: jnp.asarray(trace[name]["value"], latent[name].dtype) for name in latent}
+
+        def choose(site: dict[str, Any]) -> Array:
+            name, law = site["name"], site["fn"]
+            if name in draw:
+                value = jnp.asarray(draw[name])
+                value = jnp.where(
+                    jnp.isnan(value), law.support.feasible_like(jnp.zeros_like(value)), value
+                )
+            else:
+                own = jax.random.fold_in(key, list(latent).index(name))
+                value = law.sample(own, site["kwargs"]["sample_shape"])
+            return value.astype(latent[name].dtype)
+
+        trace = self.run(choose)
+        return {name: trace[name]["value"] for name in latent}
 
 
 def bind(model: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Program:

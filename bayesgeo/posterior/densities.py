@@ -35,8 +35,11 @@ def _numbers(result: xr.DataTree, name: str, group: str | None = None) -> np.nda
 
 def _edges(values: np.ndarray, bins: int, *wider: np.ndarray) -> np.ndarray:
     """Bins over all but the far tails: one for each whole number, if the values are whole."""
-    ends = [np.quantile(values, [0.0005, 0.9995]), *(np.quantile(w, [0.02, 0.98]) for w in wider)]
-    low, high = np.min(ends), np.max(ends)
+    low, high = np.quantile(values, [0.0005, 0.9995])
+    for prior in wider:  # Its tails may be too long to show.
+        ends = np.quantile(prior, [0.03, 0.97])
+        low = min(low, max(ends[0] - np.ptp(ends) / 10, prior.min()))
+        high = max(high, min(ends[1] + np.ptp(ends) / 10, prior.max()))
     if high - low < 200 and np.array_equal(values[:10_000], values[:10_000].round()):
         return np.arange(np.floor(low) - 0.5, np.ceil(high) + 1)
     return np.histogram_bin_edges(values[:1], bins, (low, high))

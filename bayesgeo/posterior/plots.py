@@ -110,8 +110,9 @@ def plot_comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
                 support, rows + 0.11 * offset, marker, color="0.35", mfc="none", ms=4, label=title
             )
     for row, probability in enumerate(table["probability"]):
-        place = {"xycoords": ax.get_yaxis_transform(), "va": "center"}
-        ax.annotate(f"P = {probability:.3g}", (1.02, row), **place)
+        ax.text(
+            1.02, row, f"P = {probability:.3g}", transform=ax.get_yaxis_transform(), va="center"
+        )
     ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
     if np.abs(ax.get_xlim()).max() > WIDEST_LINEAR:
         ax.set_xscale("symlog", linthresh=10, linscale=2)

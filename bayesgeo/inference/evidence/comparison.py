@@ -21,7 +21,7 @@ from bayesgeo.inference.driver import MINUTES, require, sample
 from bayesgeo.inference.evidence.methods import TARGET_ERROR, Method, evidence
 from bayesgeo.inference.prior import model_prior, require_proper
 from bayesgeo.posterior.diagnostics import r_hat_and_ess
-from bayesgeo.posterior.draws import flat
+from bayesgeo.posterior.draws import flat, stored
 from bayesgeo.posterior.plots import plot_comparison
 
 # The variance of the deviance, which DIC needs, takes more draws than a mean does.
@@ -65,9 +65,7 @@ def _count_data(bound: Bound, result: xr.DataTree) -> float:
     sizes = bound.program.structure.observed
     if "log_likelihood" not in result:
         return float(sum(math.prod(site.shape) for site in sizes.values())) or math.nan
-    events = {
-        name.replace("/", "."): s.shape[len(s.shape) - s.event_dim :] for name, s in sizes.items()
-    }
+    events = {stored(name): s.shape[len(s.shape) - s.event_dim :] for name, s in sizes.items()}
     return sum(
         values[0, 0].size * max(math.prod(events.get(str(name), ())), 1)
         for name, values in result["log_likelihood"].data_vars.items()
@@ -156,7 +154,8 @@ def compare(
     prior = model_prior(models, prior_odds)
     require(n_data=(n_data, 1))
     options: Any = {"seed": seed, "max_minutes": max_minutes, "progress_bar": progress_bar} | kwargs
-    rows, results = {}, {}
+    rows: dict[str, dict[str, Any]] = {}
+    results = {}
     with jax.enable_x64():
         bounds = {name: Bound.of(model, args, kwargs) for name, model in models.items()}
         for bound in bounds.values():
@@ -174,4 +173,5 @@ def compare(
             rows[name] |= {"method": found.method, "converged": converged}
     rest = pd.DataFrame.from_dict(rows, "index").rename_axis("model")
     table = odds_table(rest.pop("log_evidence"), rest.pop("error"), prior).join(rest)
-    return Comparison(table, plot_comparison(table, ax=ax).get_figure(root=True), results)
+    figure: Any = plot_comparison(table, ax=ax).get_figure(root=True)
+    return Comparison(table, figure, results)

@@ -25,7 +25,7 @@ def _shares(modes: list[Mode]) -> np.ndarray:
 
 
 def _draw(landscape: Landscape, modes: list[Mode], random: np.random.Generator) -> Points:
-    normal, heavy, prior = random.multinomial(DRAWS, SHARES)
+    normal, heavy, prior = random.multinomial(DRAWS, SHARES).tolist()
     points = random.normal(size=(normal + heavy, len(modes[0].mean)))
     points[normal:] /= np.sqrt(random.chisquare(FREEDOM, (heavy, 1)) / FREEDOM)
     chosen = random.choice(len(modes), len(points), p=_shares(modes))

@@ -1,8 +1,8 @@
 """The modes of a smooth posterior, each with Laplace's approximation to its mass."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import jax
@@ -35,7 +35,7 @@ Points = Float[np.ndarray, "point number"]
 def is_smooth(program: Program) -> bool:
     """Whether every unknown is continuous, with second derivatives, and there are not too many."""
     latent = program.structure.latent
-    few = sum(np.prod(site.shape) for site in latent.values()) <= MOST_NUMBERS
+    few = sum(math.prod(site.shape) for site in latent.values()) <= MOST_NUMBERS
     return few and not program.structure.counts and len(smooth_sites(program, 2)) == len(latent)
 
 
@@ -44,7 +44,7 @@ class Landscape:
 
     def __init__(self, bound: Bound, seed: int) -> None:
         def coordinates(program: Program, number: Any) -> tuple[Coordinates, Any]:
-            drawn = specimen(program, numbered_key(seed, number))
+            drawn = specimen(program, numbered_key(number, 0))
             position = Position(program, program.point(drawn.values), drawn.values)
             return Coordinates(position, list(program.structure.latent)), drawn
 
@@ -65,7 +65,8 @@ class Landscape:
             return at
 
         def height(program: Program) -> Callable[[Vector], Array]:
-            return partial(lambda at, vector: sum(at(vector)[:2]), densities(program))
+            at = densities(program)
+            return lambda vector: jnp.add(*at(vector)[:2])
 
         def shape(program: Program, vector: Vector) -> Any:
             def slope(vector: Vector) -> Any:
@@ -75,18 +76,20 @@ class Landscape:
             hessian, (value, gradient) = jax.jacfwd(slope, has_aux=True)(vector)
             return value, gradient, hessian
 
-        self._from_prior, self._drawn = bound.each(from_prior), 0
+        self._from_prior, self._random = bound.each(from_prior), np.random.default_rng([seed, 1])
         self._used = np.flatnonzero(self._from_prior(np.arange(1))[1][0])
         points, self.weights, _ = self.prior_points(PRIOR_DRAWS)
-        self.scale = scale = np.ptp(np.nanquantile(points, [0.16, 0.84], axis=0), axis=0) / 2
+        self.scale = np.ptp(np.nanquantile(points, [0.16, 0.84], axis=0), axis=0) / 2
         self.densities = bound.each(lambda program, vector: densities(program)(vector))
-        self.climb = bound.each(lambda program, start: climb(height(program), start, scale), 1)
+        self._climb = bound.each(lambda program, item: climb(height(program), *item), 1)
         self.shape = bound.each(shape, 1)
+
+    def climb(self, starts: Points) -> Points:
+        return self._climb((starts, np.broadcast_to(self.scale, starts.shape)))
 
     def prior_points(self, count: int) -> tuple[Points, np.ndarray, np.ndarray]:
         """Fresh draws from the prior, each with its ``Specimen`` weight and log likelihood."""
-        self._drawn += count
-        points, _, weights, likelihood = self._from_prior(self._drawn - np.arange(count))
+        points, _, weights, likelihood = self._from_prior(self._random.integers(2**62, size=count))
         return points[:, self._used], weights, likelihood
 
 
@@ -149,7 +152,7 @@ def _isolated(points: Points) -> np.ndarray:
 
 
 def _starts(landscape: Landscape) -> Points:
-    """Fresh draws from the prior: some at random, and some that fit better than their neighbours."""
+    """Fresh draws from the prior: some at random, and some that outdo their neighbours."""
     points, _, likelihood = landscape.prior_points(SURVEYED)
     possible = np.isfinite(likelihood + points.sum(1))
     points, likelihood = points[possible], likelihood[possible]

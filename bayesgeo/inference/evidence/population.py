@@ -12,7 +12,7 @@ from bayesgeo.inference.arguments import Bound
 from bayesgeo.inference.cache import Values
 from bayesgeo.inference.compiler import compile_program
 from bayesgeo.inference.kernels import Sweeps
-from bayesgeo.inference.prior import log_mean, numbered_key, specimen
+from bayesgeo.inference.prior import Specimen, log_mean, numbered_key, specimen
 from bayesgeo.inference.program import Program
 from bayesgeo.inference.sweep import Chain, begin, with_random_directions
 from bayesgeo.parts.variable_plate import ModelError
@@ -33,14 +33,17 @@ class Particles(NamedTuple):
     loglikelihood: Any
 
 
+def _tuning(chain: Any) -> Chain:
+    """What a chain has learned, apart from where it is."""
+    return chain._replace(point=None, key=None)
+
+
 class Mover:
     """The compiled code, which any number of populations and threads share."""
 
     def __init__(self, kernel: Sweeps, bound: Bound) -> None:
         def start(program: Program, values: Values) -> Chain:
-            return begin(program, kernel.moves(program), values, numbered_key(0, 0))._replace(
-                key=None
-            )
+            return _tuning(begin(program, kernel.moves(program), values, numbered_key(0, 0)))
 
         def advance(
             program: Program, target: Any, tuning: Chain, values: Values, seed: Array
@@ -52,10 +55,10 @@ class Mover:
             chain = jax.lax.fori_loop(
                 0, sweeps, lambda _, c: kernel.advance(program, c, adapting), chain
             )
-            return chain._replace(point=None, key=None), Particles(*chain.point[:3])
+            return _tuning(chain), Particles(*chain.point[:3])
 
         self.specimens = bound.each(lambda program, seed: specimen(program, numbered_key(seed, 0)))
-        self.start = bound.each(lambda program, values: start(program, values)._replace(point=None))
+        self.start = bound.each(start)
         seeds, self._data = np.arange(WIDTH), jax.device_put(bound.arguments.data)
         values = self.specimens(seeds).values
         example = self._data, _target(0, 0, 0, False), self.start(values), values, seeds
@@ -80,7 +83,9 @@ class Population:
 
     def __init__(self, mover: Mover, size: int, random: np.random.Generator) -> None:
         self.mover, self.random, self.size = mover, random, size
-        kept, possible, weights = [], [], []
+        kept: list[Specimen] = []
+        possible: list[np.ndarray] = []
+        weights = []
         while sum(len(part.weight) for part in kept) < size:
             if len(possible) * size > MOST_PRIOR_DRAWS:
                 raise ModelError(

@@ -54,7 +54,7 @@ def _subset(
         index, previous = node
         return jnp.where(index == wanted, previous, wanted), index == wanted
 
-    restart, index = np.where(lags == 1, 0, -np.inf), jnp.arange(len(nodes))
+    restart, index = jnp.where(lags == 1, 0, -np.inf), jnp.arange(len(nodes))
     _, previous = jax.lax.scan(forward, restart, (index, locked, uniforms))
     return jax.lax.scan(backward, index[-1], (index, previous), reverse=True)[1]
 

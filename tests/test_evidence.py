@@ -1,0 +1,224 @@
+"""The evidence by every method, against exact answers."""
+
+import json
+import math
+
+import arviz as az
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pytest
+from evidence_models import (
+    BY_COUNT,
+    COUNT_PRIOR,
+    PEAKS_EVIDENCE,
+    POLYNOMIAL_EVIDENCE,
+    SHELLS_EVIDENCE,
+    X,
+    Y,
+    linear,
+    linear_data,
+    linear_evidence,
+    peaks,
+    polynomial,
+    shells,
+)
+from numpyro.handlers import condition, scale
+from proofs import LIMIT
+from scipy import integrate, stats
+from scipy.special import softmax
+
+import bayesgeo as bg
+from bayesgeo.inference.arguments import Bound
+from bayesgeo.inference.evidence.importance import importance_sampling
+from bayesgeo.inference.evidence.modes import Landscape, find_modes
+from bayesgeo.inference.moves.coordinates import Coordinates
+
+SAMPLING = ["importance", "stepping-stone", "smc", "nested"]
+
+
+def agrees(found, exact):
+    assert found.converged
+    assert 0 < found.error <= 0.05
+    return abs(found.log_evidence - exact) < LIMIT * found.error
+
+
+@pytest.mark.parametrize("size", [2, 10, 50])
+def test_a_linear_problem_has_its_closed_form(size):
+    data = linear_data(size)
+    found = bg.evidence(linear, *data)
+    assert found.method == "importance"
+    assert found.error < 0.1 / LIMIT
+    assert agrees(found, linear_evidence(*data))
+
+
+def test_laplace_is_exact_for_a_linear_problem_and_is_labelled():
+    found = bg.evidence(condition(polynomial, {"k": 3}), X, Y, method="laplace")
+    assert found.log_evidence == pytest.approx(BY_COUNT[3], abs=1e-6)
+    assert math.isnan(found.error)
+    assert "approximation" in str(found)
+
+
+@pytest.mark.parametrize("method", ["auto", "smc", "nested"])
+def test_the_evidence_sums_over_a_count(method):
+    assert agrees(bg.evidence(polynomial, X, Y, method=method), POLYNOMIAL_EVIDENCE)
+
+
+@pytest.mark.parametrize(("model", "exact"), [(peaks, PEAKS_EVIDENCE), (shells, SHELLS_EVIDENCE)])
+def test_every_mode_is_counted(model, exact):
+    assert agrees(bg.evidence(model), exact)
+
+
+def test_weights_with_a_heavy_tail_are_not_trusted():
+    def banana():
+        place = numpyro.sample("place", dist.Normal(0, 3).expand([2]))
+        numpyro.sample("y", dist.Normal(place[1] - place[0] ** 2 / 2, 0.005), obs=0.0)
+
+    def along(a):
+        return stats.norm(0, 3).pdf(a) * stats.norm(0, np.hypot(3, 0.005)).pdf(a**2 / 2)
+
+    found = bg.evidence(banana, target_error=0.1)
+    assert found.method == "stepping-stone"
+    assert abs(found.log_evidence - np.log(integrate.quad(along, -9, 9)[0])) < LIMIT * found.error
+
+
+def partly_defined(unit=1.0):
+    """The count is fixed, and its prior has a hyperparameter that the datum depends on too."""
+    rate = numpyro.sample("rate", dist.Uniform(0, 4 * unit)) / unit
+    with bg.variable_plate("k", dist.Poisson(rate), max_size=30):
+        numpyro.sample("unused", dist.Normal())
+    numpyro.sample("y", dist.Normal(jnp.log(rate - 2), 0.5), obs=0.2)
+
+
+def partly_defined_evidence():
+    law = stats.gamma(2)  # That of the rate, given k = 1.
+    area = integrate.quad(lambda r: law.pdf(r) * stats.norm(np.log(r - 2), 0.5).pdf(0.2), 2, 4)[0]
+    return np.log(area / law.cdf(4))
+
+
+@pytest.mark.parametrize("method", SAMPLING)
+def test_a_fixed_count_is_no_datum_and_nan_is_a_likelihood_of_zero(method, recwarn):
+    found = bg.evidence(condition(partly_defined, {"k": 1}), method=method)
+    assert agrees(found, partly_defined_evidence())
+
+
+def test_units_do_not_matter_unless_the_jacobian_is_broken(monkeypatch):
+    model, exact = condition(partly_defined, {"k": 1}), partly_defined_evidence()
+    assert agrees(bg.evidence(model, 1e-12), exact)
+    densities = Coordinates.densities
+
+    def broken(self, vector):
+        prior, likelihood, jacobian = densities(self, vector)
+        return prior, likelihood, 1.2 * jacobian
+
+    monkeypatch.setattr(Coordinates, "densities", broken)
+    assert not agrees(bg.evidence(model, 1e-12), exact)
+
+
+@pytest.mark.parametrize("method", ["auto", "smc", "nested"])
+def test_a_likelihood_of_plateaus(method):
+    def die():
+        face = numpyro.sample("face", dist.Categorical(np.array([0.7, 0.2, 0.08, 0.02])))
+        numpyro.factor("fit", 2.0 * face)
+
+    exact = np.log(np.exp([0, 2, 4, 6]) @ [0.7, 0.2, 0.08, 0.02])
+    assert agrees(bg.evidence(die, method=method), exact)
+
+
+def test_a_tempered_run_holds_its_evidence(tmp_path):
+    data = linear_data(2)
+    result = bg.sample(linear, *data, parallel_tempering=True)
+    result.to_netcdf(tmp_path / "posterior.nc", engine="h5netcdf")
+    found = bg.evidence(az.from_netcdf(tmp_path / "posterior.nc"))
+    assert abs(found.log_evidence - linear_evidence(*data)) < LIMIT * found.error < 0.5
+    with pytest.raises(ValueError, match="holds no evidence"):
+        bg.evidence(bg.sample(linear, *data))
+
+
+@pytest.mark.parametrize("prior", ["boundaries", "voronoi"])
+def test_the_change_point_benchmark(shared, prior):
+    x, y = np.loadtxt(shared / "data/changepoints/steps.csv", delimiter=",", skiprows=1).T
+    exact = json.loads((shared / "answers/changepoints.json").read_text())[prior]["log_evidence"]
+    priors = {"level_range": (-35, 35), "noise_range": (0.1, 20), "extent": (0, 10)}
+    result = bg.changepoints.fit(
+        x, y, prior=prior, min_segments=2, max_segments=40, evidence_error=0.05, **priors
+    )
+    assert bg.evidence(result).log_evidence == pytest.approx(exact, abs=0.2)
+
+
+def covers(estimates, exact):
+    values, errors = np.transpose(estimates)
+    scores = (values - exact) / errors
+    assert scores.std() > 0.5, "errors so wide say nothing"
+    return np.mean(np.abs(scores) < 2) >= 0.9
+
+
+def test_two_errors_of_stepping_stone_cover_the_truth():
+    data, kernel = linear_data(2), bg.Metropolis(linear)
+    options = {"parallel_tempering": 8, "annotate": False, "progress_bar": False}
+    runs = [bg.evidence(bg.sample(kernel, *data, seed=seed, **options)) for seed in range(50)]
+    assert covers([(run.log_evidence, run.error) for run in runs], linear_evidence(*data))
+
+
+def test_two_errors_of_importance_sampling_cover_the_truth():
+    data = linear_data(10)
+    with jax.enable_x64():
+        landscape = Landscape(Bound.of(linear, data, {}), 0)
+        modes, _ = find_modes(landscape)
+        runs = [importance_sampling(landscape, modes, seed, 0.05, np.inf) for seed in range(50)]
+    assert covers([run[:2] for run in runs], linear_evidence(*data))
+
+
+def mixture(y):
+    with bg.variable_plate("k", dist.DiscreteUniform(1, 3)) as active:
+        weight = numpyro.sample("weight", dist.Exponential())
+        centre = numpyro.sample("centre", dist.Normal(0, 2))
+    shares = jnp.where(active, weight, 0) / jnp.where(active, weight, 0).sum()
+    numpyro.factor("y", jnp.log(jnp.exp(dist.Normal(centre).log_prob(y[:, None])) @ shares))
+
+
+@pytest.mark.parametrize(
+    ("model", "data", "prior"),
+    [
+        (polynomial, (X, Y), COUNT_PRIOR[1:]),
+        (mixture, (np.random.default_rng(1).normal(np.repeat([-1, 1], 15)),), np.full(3, 1 / 3)),
+    ],
+)
+def test_reversible_jump_agrees_with_the_evidence_of_each_count(model, data, prior):
+    """Sambridge et al. (2006)."""
+    counts = range(1, len(prior) + 1)
+    fixed = [bg.evidence(condition(model, {"k": k}), *data) for k in counts]
+    expected = softmax([z.log_evidence for z in fixed] + np.log(prior))
+    assert np.sum(expected > 0.05) >= 2
+    result = bg.sample(model, *data, ess=4000)
+    table = bg.count_probabilities(result).reindex(counts, fill_value=0)
+    errors = table["error"] + 0.5 * max(z.error for z in fixed) * expected**0.5 + 1e-4
+    assert np.all(np.abs(table["probability"] - expected) < 3 * errors)
+    factors = bg.count_bayes_factors(result, against=2).loc[3]
+    error = np.linalg.norm([factors["error"], fixed[1].error, fixed[2].error])
+    exact = fixed[2].log_evidence - fixed[1].log_evidence
+    assert abs(factors["log_bayes_factor"] - exact) < LIMIT * error
+
+
+def flat_prior():
+    level = numpyro.sample("level", dist.ImproperUniform(dist.constraints.real, (), ()))
+    numpyro.sample("y", dist.Normal(level), obs=1.0)
+
+
+@pytest.mark.parametrize("model", [flat_prior, scale(shells, 2.0)])
+def test_a_prior_that_does_not_sum_to_one_is_refused(model):
+    with pytest.raises(bg.ModelError, match="proper"):
+        bg.evidence(model)
+    with pytest.raises(bg.ModelError, match="proper"):
+        bg.sample(model, evidence_error=0.1)
+
+
+def test_wrong_requests_name_their_cure():
+    with pytest.raises(bg.ModelError, match="condition"):
+        bg.evidence(polynomial, X, Y, method="laplace")
+    with pytest.raises(ValueError, match="stepping-stone"):
+        bg.evidence(shells, method="harmonic")
+    with pytest.warns(bg.ConvergenceWarning, match="NOT CONVERGED"):
+        assert not bg.evidence(shells, method="smc", max_minutes=0).converged

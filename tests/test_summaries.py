@@ -1,0 +1,177 @@
+"""What one reads from a posterior: tables, predictions, checks and plots."""
+
+from types import SimpleNamespace
+
+import arviz as az
+import jax.numpy as jnp
+import matplotlib as mpl
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pytest
+import xarray as xr
+from evidence_models import NOISE, PRIOR_WIDTH, X, Y, linear, polynomial
+from matplotlib.figure import Figure
+from scipy import stats
+
+import bayesgeo as bg
+
+mpl.use("agg")
+DESIGN = X[:, None] ** np.arange(2)
+COVARIANCE = np.linalg.inv(DESIGN.T @ DESIGN / NOISE**2 + np.eye(2) / PRIOR_WIDTH**2)
+MEAN = COVARIANCE @ DESIGN.T @ Y / NOISE**2
+NEW = np.array([[1, -2.0], [1, 0], [1, 3]])
+CENTRES, HEIGHTS = np.array([-0.5, 0.5]), np.array([3.0, 6.0])
+
+
+def bumps(x, y=None):
+    with bg.variable_plate("k", dist.DiscreteUniform(1, 4)) as active:
+        centre = numpyro.sample("centre", dist.Uniform(-1, 1))
+        height = numpyro.sample("height", dist.Uniform(0, 10))
+    curve = jnp.exp(-(((x[:, None] - centre) / 0.2) ** 2)) @ jnp.where(active, height, 0)
+    numpyro.sample("y", dist.Normal(curve, 0.3), obs=y)
+
+
+@pytest.fixture(scope="module")
+def line():
+    return bg.simulate(linear, bg.sample(linear, DESIGN, Y, ess=8000), DESIGN, Y)
+
+
+@pytest.fixture(scope="module")
+def two(tmp_path_factory):
+    """As it comes back from a file."""
+    y = np.exp(-(((X[:, None] - CENTRES) / 0.2) ** 2)) @ HEIGHTS
+    path = tmp_path_factory.mktemp("two") / "posterior.nc"
+    bg.simulate(bumps, bg.sample(bumps, X, y), X, y).to_netcdf(path, engine="h5netcdf")
+    return SimpleNamespace(result=az.from_netcdf(path), y=y)
+
+
+def test_summaries_and_predictions_of_a_line_are_exact(line):
+    table, spread = bg.summary(line), np.diag(COVARIANCE) ** 0.5
+    assert np.all(np.abs(table["mean"] - MEAN) < 4.5 * table["error"])
+    np.testing.assert_allclose(table["high"], MEAN + 1.96 * spread, atol=0.02)
+    np.testing.assert_allclose(
+        bg.summary(line, probability=0.5)["low"], MEAN - 0.674 * spread, atol=0.01
+    )
+    np.testing.assert_allclose(bg.expected_model(line)["coefficient"], table["mean"])
+
+    variance = np.diag(NEW @ COVARIANCE @ NEW.T)
+    fast = bg.predict(line, lambda draw: NEW @ draw["coefficient"])
+    plain = bg.predict(
+        line, lambda draw: [float(row @ np.array(draw["coefficient"])) for row in NEW]
+    )
+    xr.testing.assert_allclose(fast, plain)
+    noisy = bg.predict(bg.simulate(linear, line, NEW), "y")
+    for found, width in [(fast, variance**0.5), (noisy, (variance + NOISE**2) ** 0.5)]:
+        np.testing.assert_allclose(found["sd"], width, rtol=0.04)
+        assert np.all(np.abs(found["mean"] - NEW @ MEAN) < 0.05 * width)
+        assert np.all(np.abs(found["low"] - NEW @ MEAN + 1.96 * width) < 0.12 * width)
+    assert line["prior"]["coefficient"].std() == pytest.approx(PRIOR_WIDTH, rel=0.02)
+    with pytest.raises(ValueError, match="between 0 and 1"):
+        bg.summary(line, probability=95)
+
+
+def test_a_predictive_check_finds_an_outlier(line):
+    assert bg.predictive_check(line)["p_value"].between(0.02, 0.98).all()
+    y = Y + 5 * (np.arange(len(Y)) == 3)
+    result = bg.sample(linear, DESIGN, y)
+    with pytest.raises(ValueError, match=r"bg\.simulate"):
+        bg.predictive_check(result)
+    assert bg.predictive_check(bg.simulate(linear, result, DESIGN, y))["p_value"]["greatest"] < 0.01
+
+
+def test_slots_are_summarised_given_k_and_relabelled(two):
+    assert list(bg.summary(two.result).index) == ["k"]
+    raw = two.result.posterior["centre"].where(two.result.posterior["k"] == 2)
+    assert raw[..., 0].std() > 0.3
+    for options in {}, {"order_by": "height"}:
+        table = bg.summary(two.result, k=2, **options)
+        np.testing.assert_allclose(table["mean"].sort_index(), [*CENTRES, *HEIGHTS, 2], atol=0.05)
+        assert table["sd"].max() < 0.3
+    given = bg.given(two.result, k=2)
+    assert given.posterior.sizes["draw"] == (two.result.posterior["k"] == 2).sum()
+    assert (given["prior"]["k"] == 2).all()
+    np.testing.assert_allclose(
+        given["log_likelihood"]["y"].sum("y_dim_0"), given["sample_stats"]["log_likelihood"]
+    )
+    with pytest.raises(ValueError, match="No draw has"):
+        bg.given(two.result, k=9)
+
+    def curve(draw):
+        heights = jnp.where(draw["k_active"], draw["height"], 0)
+        return jnp.exp(-(((X[:, None] - jnp.nan_to_num(draw["centre"])) / 0.2) ** 2)) @ heights
+
+    np.testing.assert_allclose(bg.predict(two.result, curve)["mean"], two.y, atol=0.1)
+    with pytest.raises(ValueError, match="k_active"):
+        bg.predict(two.result, lambda draw: draw["height"].sum())
+
+
+def test_slots_with_their_own_meaning_are_never_relabelled():
+    result = bg.sample(polynomial, X, Y)
+    kept = result.posterior["coefficient"].to_numpy()[result.posterior["k"] == 4]
+    np.testing.assert_array_equal(bg.given(result, k=4).posterior["coefficient"][0], kept)
+
+
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter")
+def test_arviz_reads_a_result_as_it_is(two):
+    exact = stats.norm(0, 0.3).logpdf(0) * len(X)
+    assert exact - 10 < az.loo(two.result).elpd < exact
+    assert az.summary(two.result, var_names=["k"], round_to="none")["mean"]["k"] == pytest.approx(
+        float(two.result.posterior["k"].mean())
+    )
+    assert "k" in az.plot_trace(two.result, var_names=["k"]).viz["plot"]
+
+
+def test_masked_data_are_left_out_of_the_pointwise_likelihood():
+    def model(y):
+        mean = numpyro.sample("mean", dist.Normal())
+        numpyro.sample("depth", dist.Normal(mean).mask(~jnp.isnan(y)), obs=jnp.nan_to_num(y))
+
+    assert az.loo(bg.sample(model, np.array([0.1, np.nan, 0.4, -0.3]))).n_data_points == 3
+
+
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter")
+def test_the_built_in_models_have_loo_and_bayes_factors():
+    y = np.random.default_rng(0).normal(np.repeat([100, 130], 20), 2)
+    ages = bg.ages.fit(y, np.full(40, 2.0), family="zero-width")
+    kept = ages["sample_stats"]["log_likelihood"].sel(draw=ages["log_likelihood"]["draw"])
+    np.testing.assert_allclose(ages["log_likelihood"]["age"].sum("grain"), kept)
+    series = bg.changepoints.fit(np.arange(40), y)
+    truth = stats.norm(np.repeat([100, 130], 20), 2).logpdf(y).sum()
+    assert az.loo(series).elpd == pytest.approx(truth, abs=5)
+    assert az.loo(ages).elpd == pytest.approx(truth + 40 * np.log(0.5), abs=5)
+    for result in ages, series:
+        probability = bg.count_probabilities(result)["probability"]
+        factor = bg.count_bayes_factors(result, against=2)["bayes_factor"][3]
+        assert factor == pytest.approx(probability[3] / probability[2])
+    centres = bg.summary(ages, k=2)["mean"][["position[0]", "position[1]"]]
+    np.testing.assert_allclose(centres, [100, 130], atol=1.5)
+
+
+def test_plots_show_the_posterior_on_the_axes_that_they_are_given(line):
+    def drawn(plot, *args, **options):
+        ax = Figure().subplots()
+        assert plot(*args, ax=ax, **options) is ax
+        ax.figure.draw_without_rendering()
+        return ax
+
+    prior, posterior = (
+        p.get_data() for p in drawn(bg.plot_marginal, line, "coefficient[1]").patches
+    )
+    for (heights, edges, _), width in [(prior, PRIOR_WIDTH), (posterior, COVARIANCE[1, 1] ** 0.5)]:
+        assert heights.max() == pytest.approx(stats.norm(0, width).pdf(0), rel=0.15)
+        assert heights @ np.diff(edges) == pytest.approx(1, abs=0.03)
+    joint = drawn(bg.plot_joint, line, "coefficient[0]", "coefficient[1]")
+    np.testing.assert_allclose(np.mean([joint.get_xlim(), joint.get_ylim()], 1), MEAN, atol=0.06)
+    curve = bg.predict(line, lambda draw: DESIGN[::-1] @ draw["coefficient"])
+    mean = drawn(bg.plot_prediction, curve, X[::-1]).lines[0]
+    np.testing.assert_allclose(mean.get_ydata(), DESIGN @ MEAN, atol=0.02)
+    assert (
+        sum(len(p.get_xdata()) for p in drawn(bg.plot_predictive_check, line, x=X).lines[1:]) == 20
+    )
+    assert drawn(bg.plot_trace, line, "lp").lines[0].get_ydata()[0] == line.sample_stats["lp"][0, 0]
+
+
+def test_acceptance_is_plotted_by_move(two):
+    bars = bg.plot_acceptance(two.result, ax=Figure().subplots()).patches
+    np.testing.assert_allclose([bar.get_width() for bar in bars], two.result["moves"]["acceptance"])
