@@ -54,7 +54,9 @@ def alone(function, *args):
 
 if __name__ == "__main__":
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-    print(f"| Dimensions | Sampler | Reported error | True error | Time, s | Ratio |\n{'|---' * 6}|")
+    print(
+        f"| Dimensions | Sampler | Reported error | True error | Time, s | Ratio |\n{'|---' * 6}|"
+    )
     for size, choices in LIVE_POINTS.items():
         off, error, own = alone(ours, size)
         print(f"| {size} | `bg.evidence` | {error:.3f} | {off:+.3f} | {own:.1f} | |", flush=True)

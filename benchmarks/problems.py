@@ -4,4 +4,6 @@ import runpy
 from pathlib import Path
 from types import SimpleNamespace
 
-known = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / "tests/evidence_models.py")))
+known = SimpleNamespace(
+    **runpy.run_path(str(Path(__file__).parents[1] / "tests/evidence_models.py"))
+)

@@ -52,5 +52,7 @@ if __name__ == "__main__":
         wait = time.monotonic() - began
         tracemalloc.start()
         call()
-        print(f"| {name} | {wait:.1f} | {tracemalloc.get_traced_memory()[1] / 1e6:.0f} |", flush=True)
+        print(
+            f"| {name} | {wait:.1f} | {tracemalloc.get_traced_memory()[1] / 1e6:.0f} |", flush=True
+        )
         tracemalloc.stop()

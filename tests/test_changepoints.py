@@ -9,7 +9,16 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pytest
-from proofs import LIMIT, Broken, count_error, drift, jump_ratio_times, law_error, miscalibration
+from proofs import (
+    LIMIT,
+    Broken,
+    count_error,
+    drift,
+    jump_ratio_times,
+    keys,
+    law_error,
+    miscalibration,
+)
 from scipy import integrate, stats
 
 import bayesgeo as bg
@@ -129,6 +138,29 @@ def test_redraws_keep_the_prior_and_the_posterior_unless_broken(monkeypatch, sha
     assert drift(model, [move], series, observe=observe, sweeps=10) < LIMIT
     broken = Broken(move, jump_ratio_times(1.3, "changes"))
     assert drift(model, [broken], series, observe=observe, sweeps=10) > LIMIT
+
+
+def test_a_redraw_keeps_a_law_that_forbids_thin_segments():
+    thinnest, counts = 0.15, np.arange(5)
+    segments = bg.Segments(
+        lambda places: places[..., None],
+        lambda sums, left, right: jnp.where(right - left < thinnest, -jnp.inf, 0.0),
+        jnp.zeros(5),
+        0.0,
+        1.0,
+        0.01,
+    )
+
+    def last_count(key):
+        def step(number, state):
+            return redraw.redraw(segments, *state, jax.random.fold_in(key, number))
+
+        return jax.lax.fori_loop(0, 40, step, (jnp.ones(4), jnp.array(0)))[1]
+
+    with jax.enable_x64():
+        found = np.bincount(jax.jit(jax.vmap(last_count))(keys(4000)), minlength=5) / 4000
+    exact = (weights := (1 - thinnest * (counts + 1)) ** counts) / weights.sum()
+    assert np.all(np.abs(found - exact) < LIMIT * np.sqrt(exact / 4000))
 
 
 def test_a_sharp_log_of_smooth_curves_converges():

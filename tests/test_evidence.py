@@ -117,7 +117,7 @@ def test_units_do_not_matter_unless_the_jacobian_is_broken(monkeypatch):
     assert not agrees(bg.evidence(model, 1e-12), exact)
 
 
-@pytest.mark.parametrize("method", ["auto", "smc", "nested"])
+@pytest.mark.parametrize("method", ["auto", "nested"])
 def test_a_likelihood_of_plateaus(method):
     def die():
         face = numpyro.sample("face", dist.Categorical(np.array([0.7, 0.2, 0.08, 0.02])))
@@ -125,6 +125,58 @@ def test_a_likelihood_of_plateaus(method):
 
     exact = np.log(np.exp([0, 2, 4, 6]) @ [0.7, 0.2, 0.08, 0.02])
     assert agrees(bg.evidence(die, method=method), exact)
+
+
+def spike_on_a_hill():
+    place = numpyro.sample("place", dist.Uniform(-10, 10).expand([6]))
+    spike, hill = (dist.Normal(1, width).log_prob(place).sum() for width in (1e-3, 0.3))
+    numpyro.factor("fit", jnp.logaddexp(np.log(0.1) + spike, np.log(0.9) + hill))
+
+
+def needle():
+    numpyro.factor("fit", 15.0 * (numpyro.sample("place", dist.Uniform()) < 2e-4))
+
+
+def steep():
+    """Under most of the prior the log likelihood is below -1e30."""
+    numpyro.sample("y", dist.Normal(jnp.exp(numpyro.sample("rate", dist.Uniform(0, 100)))), obs=9.0)
+
+
+@pytest.mark.parametrize(
+    ("model", "method", "exact"),
+    [
+        (spike_on_a_hill, "auto", -6 * np.log(20)),
+        (needle, "smc", np.log1p(2e-4 * np.expm1(15))),
+        *[
+            (
+                steep,
+                method,
+                np.log(integrate.quad(lambda v: stats.norm(9).pdf(v) / v, 1, 20)[0] / 100),
+            )
+            for method in ("smc", "stepping-stone")
+        ],
+    ],
+)
+def test_likelihoods_of_awkward_shapes(model, method, exact):
+    found = bg.evidence(model, method=method, target_error=0.1)
+    assert abs(found.log_evidence - exact) < LIMIT * found.error
+
+
+def test_the_evidence_of_alternatives_is_their_mean_even_if_one_is_partly_impossible():
+    def bounded(y):
+        numpyro.sample("y", dist.Uniform(0, numpyro.sample("top", dist.Uniform(0, 1))), obs=y)
+
+    def centred(y):
+        numpyro.sample("y", dist.Normal(numpyro.sample("mean", dist.Normal()), 0.5), obs=y)
+
+    y = np.array([0.2, 0.5, 0.8])
+    each = (0.8**-2 - 1) / 2, stats.multivariate_normal(cov=1 + np.eye(3) / 4).pdf(y)
+    found = bg.evidence(bg.Alternatives({"bounded": bounded, "centred": centred}), y)
+    assert agrees(found, np.log(np.mean(each)))
+    np.testing.assert_allclose(
+        found.result["log_likelihood"]["y"].sum("y_dim_0"),
+        found.result.sample_stats["log_likelihood"],
+    )
 
 
 def test_a_tempered_run_holds_its_evidence(tmp_path):

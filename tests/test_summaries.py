@@ -29,6 +29,7 @@ def bumps(x, y=None):
         centre = numpyro.sample("centre", dist.Uniform(-1, 1))
         height = numpyro.sample("height", dist.Uniform(0, 10))
     curve = jnp.exp(-(((x[:, None] - centre) / 0.2) ** 2)) @ jnp.where(active, height, 0)
+    numpyro.deterministic("by_slot", jnp.where(active, 2 * height, 0))
     numpyro.sample("y", dist.Normal(curve, 0.3), obs=y)
 
 
@@ -107,9 +108,22 @@ def test_slots_are_summarised_given_k_and_relabelled(two):
 
 
 def test_slots_with_their_own_meaning_are_never_relabelled():
-    result = bg.sample(polynomial, X, Y)
-    kept = result.posterior["coefficient"].to_numpy()[result.posterior["k"] == 4]
-    np.testing.assert_array_equal(bg.given(result, k=4).posterior["coefficient"][0], kept)
+    """Even if hardly any draw has two of them."""
+    result = bg.sample(polynomial, 30 * X, 5 + 0 * Y)
+    several = result.posterior["k"] == 2
+    assert 0 < several.mean() < 0.02
+    kept = result.posterior["coefficient"].to_numpy()[several]
+    np.testing.assert_array_equal(bg.given(result, k=2).posterior["coefficient"][0], kept)
+
+
+def test_each_group_has_its_own_mask():
+    def groups():
+        with numpyro.plate("group", 3), bg.variable_plate("k", dist.DiscreteUniform(0, 3)):
+            numpyro.sample("part", dist.Normal())
+
+    result = bg.sample(groups)
+    counts = bg.predict(result, lambda draw: draw["k_active"].sum(0))["mean"]
+    np.testing.assert_allclose(counts, result.posterior["k"].mean(("chain", "draw")))
 
 
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter")
@@ -122,12 +136,22 @@ def test_arviz_reads_a_result_as_it_is(two):
     assert "k" in az.plot_trace(two.result, var_names=["k"]).viz["plot"]
 
 
-def test_masked_data_are_left_out_of_the_pointwise_likelihood():
+def test_the_data_are_what_is_observed_and_not_masked():
     def model(y):
         mean = numpyro.sample("mean", dist.Normal())
-        numpyro.sample("depth", dist.Normal(mean).mask(~jnp.isnan(y)), obs=jnp.nan_to_num(y))
+        numpyro.deterministic("high", mean > 0)
+        numpyro.sample("y", dist.Normal(mean).mask(y > 0), obs=jnp.log(jnp.abs(y)))
+        numpyro.sample("residual", dist.Normal(), obs=mean - 1)
 
-    assert az.loo(bg.sample(model, np.array([0.1, np.nan, 0.4, -0.3]))).n_data_points == 3
+    y = np.array([1.1, -999, 2.4, 0.3])
+    result = bg.simulate(model, bg.sample(model, y), y)
+    assert az.loo(result, var_name="y").n_data_points == 3
+    assert list(result["observed_data"].data_vars) == ["y"]
+    np.testing.assert_array_equal(result["constant_data"]["y"], y)
+    assert bg.predictive_check(result)["observed"]["mean"] == pytest.approx(np.log(y[y > 0]).mean())
+    assert (
+        bg.plot_marginal(result, "high", ax=Figure().subplots()).patches[0].get_data()[0].size == 2
+    )
 
 
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter")

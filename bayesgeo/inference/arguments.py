@@ -2,18 +2,21 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro.distributions as dist
 import pandas as pd
 import xarray as xr
 from numpyro.infer.mcmc import MCMCKernel
 
 from bayesgeo.inference.cache import Values
 from bayesgeo.inference.program import Program, bind
-from bayesgeo.inference.structure import is_datum
+from bayesgeo.inference.structure import dependencies
+from bayesgeo.parts.variable_plate import with_event_axes
 from bayesgeo.posterior.batches import NEEDS_VALUES, WIDTH, Batched
 from bayesgeo.posterior.draws import flat, stored
 
@@ -76,6 +79,13 @@ class Arguments:
         return Bound(self, Program(model, *self.join(self.data), found[0].structure))
 
 
+def _unmasked(law: Any) -> Any:
+    if isinstance(law, dist.MaskedDistribution):
+        return with_event_axes(jnp.asarray(law._mask), law.event_dim) & _unmasked(law.base_dist)
+    wrapped = isinstance(law, dist.ExpandedDistribution | dist.Independent)
+    return _unmasked(law.base_dist) if wrapped else True
+
+
 class Bound(NamedTuple):
     """A model that has been read, with its arguments."""
 
@@ -103,14 +113,27 @@ class Bound(NamedTuple):
         return Batched(self.with_data(function), self.arguments.data, width=width)
 
     def observed(self) -> dict[str, np.ndarray]:
-        """The value of each observed site, which is empty for a factor."""
+        """The data of each observed site, with NaN where they are masked.
 
-        def values(program: Program) -> Values:
-            latent = program.structure.latent.items()
-            trace = program.trace({name: jnp.zeros(s.shape, s.dtype) for name, s in latent})
-            return {name: jnp.asarray(s["value"]) for name, s in trace.items() if is_datum(s)}
+        A factor has none, and nor has a site whose value the unknowns change, such as a residual.
+        """
+        structure = self.program.structure
+        blank = {name: np.zeros(site.shape, site.dtype) for name, site in structure.latent.items()}
 
-        return jax.device_get(jax.jit(self.with_data(values))(self.arguments.data))
+        def data(program: Program, values: Values) -> Values:
+            trace, found = program.trace(values), {}
+            for name in structure.observed:
+                value, counted = jnp.asarray(trace[name]["value"]), _unmasked(trace[name]["fn"])
+                if value.size:
+                    found[name] = value if counted is True else jnp.where(counted, value, jnp.nan)
+            return found
+
+        def known(program: Program) -> Values:
+            reached = dependencies(partial(data, program), blank)
+            found = data(program, jax.tree.map(jnp.asarray, blank))
+            return {name: value for name, value in found.items() if not reached[name]}
+
+        return jax.device_get(jax.jit(self.with_data(known))(self.arguments.data))
 
     def draws(self, posterior: xr.Dataset, sites: Iterable[str] | None = None) -> dict[str, Any]:
         """The stored draws of ``sites``, by default every unknown, with the chains end to end."""

@@ -83,7 +83,7 @@ def _polished(bound: Bound, starts: Values, with_prior: bool) -> tuple[Values, V
 def _sizes(bound: Bound, draws: Values) -> np.ndarray:
     """A number for each draw, which those with the same counts share."""
     length = len(next(iter(draws.values())))
-    counts = [draws[name].reshape(length, -1) for name in bound.program.structure.counts]
+    counts = [np.sort(draws[name].reshape(length, -1)) for name in bound.program.structure.counts]
     table = np.nan_to_num(np.hstack([np.zeros((length, 1)), *counts]), nan=-1)
     return np.unique(table @ np.random.default_rng(0).random(table.shape[1]), return_inverse=True)[
         1
@@ -100,6 +100,8 @@ def _starts(score: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
 def best_model(bound: Bound, result: xr.DataTree, penalty: float | None) -> xr.Dataset:
     """The best log likelihood less ``penalty`` a parameter; for None, the best posterior."""
+    if "models" in result.attrs:
+        raise ValueError("This result holds several models. Sample the one to polish by itself.")
     structure = bound.program.structure
     draws = bound.draws(result["posterior"].to_dataset())
     sizes, name = _sizes(bound, draws), "lp" if penalty is None else "log_likelihood"

@@ -144,7 +144,7 @@ def site_log_density(site: Mapping[str, Any]) -> jax.Array:
     if jnp.size(value) and (is_latent(site) or not is_improper(law)):
         density = jnp.where(law.support(value), density, -jnp.inf)
     if site["scale"] is not None:
-        density = site["scale"] * density
+        density = jnp.where(site["scale"] == 0, 0, site["scale"] * density)
     plates = site["infer"].get(ENCLOSING)
     return jnp.where(plates[-1].active, density, 0) if plates else density
 

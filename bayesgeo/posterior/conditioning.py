@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import xarray as xr
 
-from bayesgeo.posterior.draws import SLOT, flat, slots_in_use
+from bayesgeo.posterior.draws import FOLLOWS, SLOT, flat, slots_in_use
 from bayesgeo.posterior.relabelling import matching_order
 
 # These describe the whole run, and would mislead about a part of it.
@@ -46,7 +46,7 @@ def _relabelled(posterior: xr.Dataset, plate: str, count: int, order_by: str | N
     else:
         columns = [values.reshape(len(values), count, -1) for values in members.values()]
         order = matching_order(np.concatenate(columns, 2))
-    relabelled = posterior.copy()
+    relabelled = posterior.drop_vars(posterior.filter_by_attrs(**{FOLLOWS: plate}).data_vars)
     for name, values in members.items():
         layout = posterior[name].transpose("chain", "draw", dim, ...)
         whole = flat(layout).copy()

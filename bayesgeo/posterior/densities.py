@@ -30,7 +30,7 @@ def _numbers(result: xr.DataTree, name: str, group: str | None = None) -> np.nda
     if group and (group not in result or site not in result[group]):
         return np.empty(0)
     values = result[group][site] if group else variable(result, site)
-    return flat(values)[:, *index]
+    return flat(values.astype(int) if values.dtype == bool else values)[:, *index]
 
 
 def _edges(values: np.ndarray, bins: int, *wider: np.ndarray) -> np.ndarray:

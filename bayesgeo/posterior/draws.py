@@ -7,6 +7,8 @@ import numpy as np
 import xarray as xr
 
 SLOT = "_slot"
+# The attribute of a variable outside a plate that changes with the order of its slots.
+FOLLOWS = "follows_slots_of"
 # What has a value for each draw and each datum is kept for fewer draws, to stay near this size.
 MOST_VALUES, FEWEST_DRAWS, MOST_POINTS = 10_000_000, 1000, 50_000
 
@@ -43,7 +45,7 @@ def slots_in_use(posterior: xr.Dataset) -> dict[str, np.ndarray]:
             plate = slots[-1].removesuffix(SLOT)
             if plate in posterior and posterior[plate].ndim == 2:
                 counts[plate] = posterior[plate].to_numpy()
-            elif len(slots) == 1:  # Its count was conditioned on.
+            elif len(slots) == 1 and plate not in posterior:  # Its count was conditioned on.
                 used = values.notnull().any(set(values.dims) - {"chain", "draw", slots[0]})
                 counts[plate] = used.sum(slots[0]).to_numpy()
     return counts

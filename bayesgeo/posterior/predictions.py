@@ -21,11 +21,15 @@ Function = Callable[[Mapping[str, Any]], Any]
 def _evaluated(result: xr.DataTree, function: Function) -> Iterator[np.ndarray]:
     posterior = result["posterior"].to_dataset()
     draws = {str(name): flat(values) for name, values in posterior.data_vars.items()}
-    counts = {plate: used.ravel() for plate, used in slots_in_use(posterior).items()}
+    counts = {name: values for name, values in draws.items() if name + SLOT in posterior.dims}
+    counts |= {plate: used.ravel() for plate, used in slots_in_use(posterior).items()}
 
     def one(item: Any) -> Any:
         masks = {
-            f"{plate}_active": np.arange(posterior.sizes[plate + SLOT]) < count
+            f"{plate}_active": np.arange(posterior.sizes[plate + SLOT]).reshape(
+                -1, *[1] * count.ndim
+            )
+            < count
             for plate, count in item[1].items()
         }
         return function(masks | item[0])

@@ -44,7 +44,7 @@ def matching_order(table: Table) -> Order:
     Labels rise in the column that separates them best.
     """
     pilot = np.nan_to_num(table[:: max(len(table) // PILOT_DRAWS, 1)])
-    centre, scale = pilot.mean((0, 1)), pilot.std((0, 1)) + np.finfo(float).tiny
+    centre, scale = pilot.mean((0, 1)), np.where(np.ptp(pilot, (0, 1)), pilot.std((0, 1)), 1)
     pilot = (pilot - centre) / scale
     tried = [_labels(pilot, column) for column in range(min(table.shape[2], MOST_BEGINNINGS))]
     mean, spread = min(tried, key=lambda labels: np.log(labels[1]).sum())

@@ -9,7 +9,7 @@ import xarray as xr
 
 from bayesgeo.posterior.conditioning import given
 from bayesgeo.posterior.diagnostics import PROBABILITY, interval, mean_error
-from bayesgeo.posterior.draws import SLOT, flat, slots_in_use
+from bayesgeo.posterior.draws import FOLLOWS, SLOT, flat, slots_in_use
 
 STATISTICS: Mapping[str, Callable[[np.ndarray], Any]] = {
     "mean": np.mean,
@@ -22,6 +22,7 @@ STATISTICS: Mapping[str, Callable[[np.ndarray], Any]] = {
 def _of_fixed_size(result: xr.DataTree, options: Mapping[str, Any]) -> xr.Dataset:
     """The variables whose elements mean the same in every draw. The rest of a plate is cut off."""
     posterior = given(result, **options)["posterior"].to_dataset()
+    posterior = posterior.drop_vars([name for name, v in posterior.items() if FOLLOWS in v.attrs])
     for plate, counts in slots_in_use(posterior).items():
         if np.ptp(counts) > 0:
             posterior = posterior.drop_dims(plate + SLOT)

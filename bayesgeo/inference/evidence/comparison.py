@@ -21,7 +21,7 @@ from bayesgeo.inference.driver import MINUTES, require, sample
 from bayesgeo.inference.evidence.methods import TARGET_ERROR, Method, evidence
 from bayesgeo.inference.prior import model_prior, require_proper
 from bayesgeo.posterior.diagnostics import r_hat_and_ess
-from bayesgeo.posterior.draws import flat, stored
+from bayesgeo.posterior.draws import flat
 from bayesgeo.posterior.plots import plot_comparison
 
 # The variance of the deviance, which DIC needs, takes more draws than a mean does.
@@ -40,15 +40,13 @@ class Comparison:
         return str(self.table.to_html())
 
 
-def _data(bound: Bound) -> tuple[np.ndarray, bool]:
-    """The observed numbers in order, and whether the model has factors, which show none."""
-    observed = jax.device_get(bound.observed())
-    numbers = np.hstack([[], *(np.ravel(values) for values in observed.values())])
-    return np.sort(numbers[np.isfinite(numbers)]), any(not v.size for v in observed.values())
-
-
 def _require_same_data(bounds: Mapping[str, Bound]) -> None:
-    shown = {name: data for name, b in bounds.items() for data, hidden in [_data(b)] if not hidden}
+    """Among the models that show all their data, as one with a factor does not."""
+    shown = {}
+    for name, bound in bounds.items():
+        if len(observed := bound.observed()) == len(bound.program.structure.observed):
+            numbers = np.hstack([[], *(np.ravel(values) for values in observed.values())])
+            shown[name] = np.sort(numbers[np.isfinite(numbers)])
     names = list(shown)
     for name in names[1:]:
         first, other = shown[names[0]], shown[name]
@@ -60,16 +58,14 @@ def _require_same_data(bounds: Mapping[str, Bound]) -> None:
             )
 
 
-def _count_data(bound: Bound, result: xr.DataTree) -> float:
+def _count_data(bound: Bound) -> int:
     """How many numbers the likelihood is of, less those that are masked."""
-    sizes = bound.program.structure.observed
-    if "log_likelihood" not in result:
-        return float(sum(math.prod(site.shape) for site in sizes.values())) or math.nan
-    events = {stored(name): s.shape[len(s.shape) - s.event_dim :] for name, s in sizes.items()}
-    return sum(
-        values[0, 0].size * max(math.prod(events.get(str(name), ())), 1)
-        for name, values in result["log_likelihood"].data_vars.items()
-    )
+    observed, count = bound.observed(), 0
+    for name, site in bound.program.structure.observed.items():
+        # The value of a factor has a last axis of length 0.
+        hidden = math.prod(filter(None, site.shape)) if site.shape != (0,) else 0
+        count += int(np.isfinite(observed[name]).sum()) if name in observed else hidden
+    return count
 
 
 def _loo(result: xr.DataTree) -> dict[str, float]:
@@ -92,9 +88,9 @@ def _loo(result: xr.DataTree) -> dict[str, float]:
 
 
 def _criteria(bound: Bound, result: xr.DataTree, n_data: int | None) -> dict[str, float]:
-    count = n_data or _count_data(bound, result)
+    count = n_data or _count_data(bound)
     criteria = {"bic": math.nan, "parameters": math.nan}
-    if not math.isnan(count):
+    if count and "models" not in result.attrs:
         best = best_model(bound, result, math.log(count) / 2).attrs
         bic = best["parameters"] * math.log(count) - 2 * best["log_likelihood"]
         criteria = {"bic": bic, "parameters": best["parameters"]}

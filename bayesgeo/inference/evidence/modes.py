@@ -78,7 +78,8 @@ class Landscape:
 
         self._from_prior, self._random = bound.each(from_prior), np.random.default_rng([seed, 1])
         self._used = np.flatnonzero(self._from_prior(np.arange(1))[1][0])
-        points, self.weights, _ = self.prior_points(PRIOR_DRAWS)
+        self.weights = np.empty(0)  # Of every draw so far: the probability of the fixed counts.
+        points, _ = self.prior_points(PRIOR_DRAWS)
         self.scale = np.ptp(np.nanquantile(points, [0.16, 0.84], axis=0), axis=0) / 2
         self.densities = bound.each(lambda program, vector: densities(program)(vector))
         self._climb = bound.each(lambda program, item: climb(height(program), *item), 1)
@@ -87,10 +88,11 @@ class Landscape:
     def climb(self, starts: Points) -> Points:
         return self._climb((starts, np.broadcast_to(self.scale, starts.shape)))
 
-    def prior_points(self, count: int) -> tuple[Points, np.ndarray, np.ndarray]:
-        """Fresh draws from the prior, each with its ``Specimen`` weight and log likelihood."""
+    def prior_points(self, count: int) -> tuple[Points, np.ndarray]:
+        """Fresh draws from the prior, and their log likelihoods."""
         points, _, weights, likelihood = self._from_prior(self._random.integers(2**62, size=count))
-        return points[:, self._used], weights, likelihood
+        self.weights = np.append(self.weights, weights)
+        return points[:, self._used], likelihood
 
 
 @dataclass
@@ -153,7 +155,7 @@ def _isolated(points: Points) -> np.ndarray:
 
 def _starts(landscape: Landscape) -> Points:
     """Fresh draws from the prior: some at random, and some that outdo their neighbours."""
-    points, _, likelihood = landscape.prior_points(SURVEYED)
+    points, likelihood = landscape.prior_points(SURVEYED)
     possible = np.isfinite(likelihood + points.sum(1))
     points, likelihood = points[possible], likelihood[possible]
     best = points[np.argsort(-likelihood)[:SHORTLISTED]]

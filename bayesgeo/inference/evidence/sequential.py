@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from blackjax.ns import base as nested
 from blackjax.ns import integrator
@@ -20,6 +21,8 @@ from bayesgeo.inference.progress import Progress
 from bayesgeo.posterior.batches import take
 
 RUNS, FEWEST_PARTICLES, MOST_PARTICLES = 12, 128, 2**17
+# Runs that agree exactly have seen only a plateau, so they are believed only at this size.
+SURELY_FLAT = 2**13
 # Each step of SMC keeps this share of the particles effective.
 KEPT_EFFECTIVE = 0.7
 # Nested sampling ends when the live points hold less than this share of the evidence.
@@ -32,7 +35,12 @@ class OutOfTime(Exception):
 
 @jax.jit
 def _next_step(log_likelihood: Any, room: Any) -> Any:
-    return ess.ess_solver(lambda x: x, log_likelihood, KEPT_EFFECTIVE, room, solver.dichotomy)
+    def in_logarithm(function: Any, _: Any, largest: Any) -> Any:
+        """Under the prior, log likelihoods can span hundreds of orders of magnitude."""
+        return jnp.exp(solver.dichotomy(lambda t: function(jnp.exp(t)), -700.0, jnp.log(largest)))
+
+    bounded = jnp.maximum(log_likelihood, -1e290)
+    return ess.ess_solver(lambda x: x, bounded, KEPT_EFFECTIVE, room, in_logarithm)
 
 
 def tempered_smc(population: Population, check: Callable[[], None]) -> float:
@@ -92,7 +100,7 @@ def replicated(
     deadline: float,
     progress: Progress,
 ) -> tuple[float, float]:
-    """The log of the mean evidence over independent runs, and its error.
+    """The log evidence from independent runs, and its error.
 
     The population grows until the error is under ``target``, and only the last size counts.
     """
@@ -116,11 +124,11 @@ def replicated(
             # Widened so that two errors cover as often as they would if the spread were known.
             widening = stats.t.ppf(stats.norm.cdf(2), RUNS - 1) / 2
             error = widening * runs.std(ddof=1) / RUNS**0.5
-            found = runs.max() + log_mean(np.exp(runs - runs.max()))[0], error
-            if error <= target or size >= MOST_PARTICLES:
+            # SMC is unbiased in the evidence, and nested sampling in its logarithm.
+            mean = runs.max() + log_mean(np.exp(runs - runs.max()))[0]
+            found = runs.mean() if run is nested_sampling else mean, error
+            flat = np.ptp(runs) < 1e-9 and size < SURELY_FLAT
+            if (error <= target and not flat) or size >= MOST_PARTICLES:
                 return found
-            size = min(
-                size * 2 ** int(np.ceil(np.log2(1.3 * (error / target) ** 2))),
-                8 * size,
-                MOST_PARTICLES,
-            )
+            growth = 8 if flat else min(2 ** int(np.ceil(np.log2(1.3 * (error / target) ** 2))), 8)
+            size = min(growth * size, MOST_PARTICLES)

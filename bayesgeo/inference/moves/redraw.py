@@ -45,9 +45,11 @@ def _subset(
         places, running = (jax.lax.dynamic_slice_in_dim(a, index, BAND + 1) for a in (padded, sums))
         ends = jnp.full(BAND, places[-1])
         ways = earlier + segments.score(running[-1] - running[:-1], places[:-1], ends)
-        weights = jnp.exp(ways - ways.max())
-        following = jnp.append(earlier[1:], ways.max() + jnp.log(weights.sum()) + log_odds)
-        previous = index - BAND + weighted_index(weights, uniform)
+        ways = jnp.where(jnp.isnan(ways), -jnp.inf, ways)
+        top = jnp.nan_to_num(ways.max())  # A node may have no way in.
+        weights = jnp.exp(ways - top)
+        following = jnp.append(earlier[1:], top + jnp.log(weights.sum()) + log_odds)
+        previous = index - BAND + jnp.minimum(weighted_index(weights, uniform), BAND - 1)
         return jnp.where(fixed, restart, following), previous
 
     def backward(wanted: Array, node: Any) -> tuple[Array, Array]:
