@@ -1,7 +1,6 @@
 """How often two reported errors of `bg.evidence` cover the exact log evidence, over 50 seeds."""
 
 import tempfile
-import time
 
 import jax
 import numpy as np
@@ -26,17 +25,16 @@ CASES = [
 ]
 
 if __name__ == "__main__":
-    print(f"| Problem | Method | Covered | Mean error | Scatter | Bias | Time, s |\n{'|---' * 7}|")
+    print(f"| Problem | Method | Covered | Mean error | Scatter | Bias |\n{'|---' * 6}|")
     with tempfile.TemporaryDirectory() as cache:
         jax.config.update("jax_compilation_cache_dir", cache)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
         for name, model, data, exact, method in CASES:
-            began, options = time.monotonic(), {"method": method, "progress_bar": False}
+            options = {"method": method, "progress_bar": False}
             runs = [bg.evidence(model, *data, seed=seed, **options) for seed in range(SEEDS)]
             off, errors = np.transpose([(run.log_evidence - exact, run.error) for run in runs])
             print(
                 f"| {name} | {runs[0].method} | {np.mean(np.abs(off) < 2 * errors):.0%} "
-                f"| {errors.mean():.4f} | {off.std():.4f} | {off.mean():+.4f} "
-                f"| {(time.monotonic() - began) / SEEDS:.1f} |",
+                f"| {errors.mean():.4f} | {off.std():.4f} | {off.mean():+.4f} |",
                 flush=True,
             )

@@ -1,6 +1,7 @@
 """Plots of posterior densities. Each draws on ``ax``, or on new axes, and returns them."""
 
 import json
+import math
 import re
 from typing import Any
 
@@ -18,7 +19,7 @@ from bayesgeo.posterior.draws import flat, variable
 from bayesgeo.posterior.plots import BLUE, GREY, RED, axes_or_new, legend_above
 from bayesgeo.posterior.summaries import replicates
 
-BINS, LEVELS = 60, 200
+BINS, LEVELS, MOST_DRAWS = 60, 200, 100_000
 SHADES = colormaps["magma_r"].with_extremes(bad=(0, 0, 0, 0))
 MEAN_COLOUR = "#00b4e6"  # It stands out from every shade.
 
@@ -30,7 +31,9 @@ def _numbers(result: xr.DataTree, name: str, group: str | None = None) -> np.nda
     if group and (group not in result or site not in result[group]):
         return np.empty(0)
     values = result[group][site] if group else variable(result, site)
-    return flat(values.astype(int) if values.dtype == bool else values)[:, *index]
+    draws = flat(values)[:, *index]
+    draws = draws[:: math.ceil(len(draws) / MOST_DRAWS) or 1]
+    return draws.astype(int) if draws.dtype == bool else draws
 
 
 def _edges(values: np.ndarray, bins: int, *wider: np.ndarray) -> np.ndarray:

@@ -9,8 +9,10 @@ import xarray as xr
 SLOT = "_slot"
 # The attribute of a variable outside a plate that changes with the order of its slots.
 FOLLOWS = "follows_slots_of"
-# What has a value for each draw and each datum is kept for fewer draws, to stay near this size.
-MOST_VALUES, FEWEST_DRAWS, MOST_POINTS = 10_000_000, 1000, 50_000
+# What has a value for each draw and each point is kept for fewer draws, to stay near these sizes:
+# the first in a summary, and the second in a result.
+MOST_VALUES, MOST_STORED = 10_000_000, 2_000_000
+FEWEST_DRAWS, MOST_POINTS = 1000, 50_000
 
 
 def stored(name: str) -> str:
@@ -54,7 +56,7 @@ def slots_in_use(posterior: xr.Dataset) -> dict[str, np.ndarray]:
 def thinned(result: xr.DataTree, points: int, most: float = math.inf) -> xr.Dataset:
     """Evenly spaced draws of the posterior: as many as can each have ``points`` values."""
     posterior = result["posterior"].to_dataset()
-    allowed = min(max(MOST_VALUES // max(points, 1), FEWEST_DRAWS), most)
+    allowed = min(max(MOST_STORED // max(points, 1), FEWEST_DRAWS), most)
     stride = math.ceil(posterior.sizes["chain"] * posterior.sizes["draw"] / allowed)
     return posterior.isel(draw=slice(None, None, stride))
 
