@@ -28,7 +28,7 @@ from evidence_models import (
 from numpyro.handlers import condition, scale
 from proofs import LIMIT
 from scipy import integrate, stats
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 import bayesgeo as bg
 from bayesgeo.inference.arguments import Bound
@@ -198,6 +198,51 @@ def test_the_change_point_benchmark(shared, prior):
         x, y, prior=prior, min_segments=2, max_segments=40, evidence_error=0.05, **priors
     )
     assert bg.evidence(result).log_evidence == pytest.approx(exact, abs=0.2)
+
+
+def zero_width_evidence(grains, bound, particles=200_000):
+    """By allocating the grains one at a time, with weights and ages integrated out."""
+    random, rows, logs = np.random.default_rng(0), np.arange(particles), []
+    age, variance = grains.age[grains.counted > 0], grains.error[0] ** 2
+    width = grains.oldest + grains.span - grains.least_position
+    for k in range(1, bound + 1):
+        members, sums, total = np.zeros((particles, k)), np.zeros((particles, k)), 0.0
+        for seen, value in enumerate(random.permutation(age)):
+            n = np.maximum(members, 1)
+            near = stats.norm.pdf(value, sums / n, np.sqrt(variance * (1 + 1 / n)))
+            ways = (members + 1) / (seen + k) * np.where(members, near, 1 / width)
+            total += np.log(ways.sum(1).mean())
+            parent, slot = np.divmod(
+                random.choice(ways.size, particles, p=ways.ravel() / ways.sum()), k
+            )
+            members, sums = members[parent], sums[parent]
+            members[rows, slot] += 1
+            sums[rows, slot] += value
+        logs.append(total)
+    return logsumexp(logs) - np.log(bound)
+
+
+def test_the_evidence_of_ages_whose_cached_sums_lose_their_largest_terms():
+    age, error = (
+        np.random.default_rng(0).normal(np.repeat([100, 115, 140], 10), 4),
+        np.full(30, 2.0),
+    )
+    result = bg.ages.fit(age, error, family="zero-width", max_components=6, evidence_error=0.04)
+    assert agrees(bg.evidence(result), zero_width_evidence(bg.ages.Grains.of(age, error), 6))
+
+
+def test_a_hottest_rung_that_cannot_move_gives_no_evidence():
+    class Draw(bg.Move):
+        def propose(self, position, noise, memory):
+            value = 1.5 + jax.random.normal(noise) / 2**0.5
+            return bg.Proposal(position.set({"level": value}), None)
+
+    def model():
+        numpyro.sample("y", dist.Normal(numpyro.sample("level", dist.Normal())), obs=3.0)
+
+    kernel = bg.Metropolis(model, moves=[Draw()], default_moves=False)
+    result = bg.sample(kernel, parallel_tempering=2, num_warmup=0, annotate=False)
+    assert result.attrs["log_evidence_error"] == np.inf
 
 
 def covers(estimates, exact):

@@ -21,6 +21,7 @@ from bayesgeo.ages.relabelling import effective_sizes, relabel
 from bayesgeo.inference.bound import sample_under_bound
 from bayesgeo.inference.driver import MINUTES
 from bayesgeo.inference.kernels import ReversibleJump
+from bayesgeo.inference.moves.birth_death import BirthDeath
 from bayesgeo.inference.moves.move import Move
 from bayesgeo.inference.moves.random_walk import RandomWalk
 from bayesgeo.inference.position import Position
@@ -60,9 +61,12 @@ def _derived(position: Position, key: PRNGKeyArray) -> dict[str, Array]:
 
 
 @lru_cache(maxsize=8)
-def _kernel(model: Mixture, error_free: bool) -> ReversibleJump:
+def _kernel(model: Mixture, error_free: bool, tempered: bool) -> ReversibleJump:
     """Kept, so that samples of like size share compiled code."""
-    sweep = moves(model, error_free=error_free)
+    sweep = moves(model, error_free=error_free and not tempered)
+    if tempered:  # Hot chains cannot reallocate.
+        walks = (RandomWalk(site, repeats=8) for site in ("weight", *model.parameters))
+        sweep += [BirthDeath("k", repeats=4), *walks]
     return ReversibleJump(model, moves=sweep, default_moves=False, derived=_derived)
 
 
@@ -103,13 +107,16 @@ def fit(
     """
     age, error = checked_grains(age, error, family, priors)
     bound = DEFAULT_BOUND if max_components is None else max_components
+    tempered = any(
+        map(options.get, ("evidence_error", "parallel_tempering", "simulated_annealing"))
+    )
 
     def table_is_sound(draws: Mapping[str, np.ndarray]) -> bool:
         least = min(options.get("ess", LEAST_ESS), LEAST_ESS)
         return bool(effective_sizes(relabel(draws, age, error)).min() > least)
 
     result = sample_under_bound(
-        lambda bound: _kernel(Mixture(family, bound, priors), not error.any()),
+        lambda bound: _kernel(Mixture(family, bound, priors), not error.any(), tempered),
         Grains.of(age, error),
         "max_components",
         bound,

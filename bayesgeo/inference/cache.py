@@ -12,7 +12,7 @@ from numpyro.primitives import Messenger
 from bayesgeo.inference.structure import Structure
 from bayesgeo.parts.among_chains import largest_among_chains
 from bayesgeo.parts.slot_sum import SLOT_SUM
-from bayesgeo.parts.variable_plate import COUNTS
+from bayesgeo.parts.variable_plate import COUNTS, with_event_axes
 from bayesgeo.parts.voronoi import CELLS, cell_slots, cell_values
 
 Values = dict[str, Array]
@@ -92,13 +92,19 @@ class CellCache(Messenger):
 class Cache(CellCache):
     """Also answers slot sums, evaluating only the terms that ``edits`` outdate.
 
-    Its loops over slots have no reverse-mode gradient.
+    Its loops over slots have no reverse-mode gradient. Updating a total leaves rounding where a
+    large term has gone. Only a ``hot`` chain would accept such a loss, so it adds the terms up.
     """
 
     def __init__(
-        self, structure: Structure, current: Point | None, edits: Edits, certain: bool = False
+        self,
+        structure: Structure,
+        current: Point | None,
+        edits: Edits,
+        certain: bool = False,
+        hot: bool = False,
     ) -> None:
-        self.certain = certain
+        self.certain, self.hot = certain, hot
         self.afresh: set[str] = set()
         self.counts: dict[str, Array] = {}
         # For each sum: whether the proposal was accepted -> the terms to keep.
@@ -142,6 +148,13 @@ class Cache(CellCache):
                 counted &= slot != earlier
             before = jnp.where(slot < old_count, _row(old.rows, slot), 0)
             total += jnp.where(counted, row - before, 0)
+
+        if self.hot and (slots or edits.removals):
+            numbers = with_event_axes(jnp.arange(len(old.rows)), total.ndim)
+            edited = old.rows
+            for slot, row in zip(slots, rows, strict=True):
+                edited = jnp.where(numbers == slot, row, edited)
+            total = jnp.where(numbers < count, edited, 0).sum(0)
 
         def keep(accepted: Any) -> Terms:
             kept = old.rows

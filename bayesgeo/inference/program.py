@@ -47,6 +47,11 @@ class Program:
     power: Any = 1.0
     floor: Any = None
 
+    @property
+    def tempered(self) -> bool:
+        """Whether the power may be other than 1."""
+        return not isinstance(self.power, float)
+
     def log_density(self, point: "Point | Evaluation") -> Float[Array, ""]:
         """The density that chains sample, or -inf if the prior or likelihood is not finite."""
         total = point.log_prior + self.power * point.log_likelihood
@@ -102,7 +107,7 @@ class Program:
 
         If acceptance is ``certain``, cached terms are overwritten in place.
         """
-        cache = Cache(self.structure, current, edits, certain)
+        cache = Cache(self.structure, current, edits, certain, self.tempered)
         trace, prior = self._proposed(values, Edits() if certain else edits, cache)
         affected = self.structure.likelihood_sites & edits.touched
         likelihood = log_likelihood(trace) if affected else current.log_likelihood

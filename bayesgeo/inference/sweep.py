@@ -68,7 +68,7 @@ def _repeat(
         proposal = move.propose(Position(program, point, point.values), noise, memory)
         # An update with no ratio may hold only for the posterior itself.
         exact = proposal.log_ratio is None
-        certain = exact and (move.tempers or isinstance(program.power, float))
+        certain = exact and (move.tempers or not program.tempered)
         new, ran = _evaluate(program, proposal, certain)
         afresh.update(new.summed_afresh)
         if exact:
