@@ -47,8 +47,9 @@ def timed(name, seed, method, draws=None):
     if method == "parallel":
         numpyro.set_host_device_count(CHAINS)
     wall, cpu = time.monotonic(), time.process_time()
-    if method == "bg.sample":
+    if method.startswith("bg.sample"):
         options = {"num_chains": CHAINS, "num_warmup": WARMUP, "progress_bar": False}
+        options["annotate"] = method == "bg.sample"
         draws = sample(model, *data, seed=seed, **options).attrs["sweeps"] - WARMUP
     else:
         options = {"num_chains": CHAINS, "chain_method": method, "progress_bar": False}
@@ -59,7 +60,7 @@ def timed(name, seed, method, draws=None):
 
 
 if __name__ == "__main__":
-    methods = "bg.sample", "parallel", "vectorized"
+    methods = "bg.sample", "bg.sample, annotate=False", "parallel", "vectorized"
     print("| Model | Runner | Wait, s | CPU, s |\n|---|---|---|---|")
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         for name in ("line", "regression"):

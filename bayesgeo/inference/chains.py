@@ -18,7 +18,7 @@ from bayesgeo.inference.moves.move import Move
 from bayesgeo.inference.program import Program
 from bayesgeo.inference.starting import Findings, check_start
 from bayesgeo.inference.structure import Structure
-from bayesgeo.posterior.batches import join
+from bayesgeo.posterior.batches import join, take
 
 BLOCK = 25  # Draws a chain for each call of compiled code.
 
@@ -65,7 +65,9 @@ def _in_double_precision(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _compile(kernel: Kernel, bound: Bound, width: int, pool: Executor) -> _Compiled:
     def each(function: Callable[[Any], Any], chains: Any) -> Any:
-        return jax.vmap(function)(chains) if kernel.vectorised else jax.lax.map(function, chains)
+        if kernel.vectorised:
+            return jax.vmap(function)(chains)
+        return jax.tree.map(lambda array: array[None], function(take(chains, 0)))
 
     @bound.with_data
     def start(program: Program, seed: Array, numbers: Array, ranks: Array) -> Any:
@@ -107,6 +109,8 @@ class Chains:
         seed: int,
         pool: Executor,
     ) -> None:
+        if not kernel.vectorised:  # A compiled loop over chains would take longer to compile.
+            groups, width = groups * width, 1
         compiled = kernel.compiled.get((arguments.signature, width))
         if compiled is None:
             arguments = (bound := arguments.bind(kernel.model)).arguments
