@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import xarray as xr
 from jax.flatten_util import ravel_pytree
 
@@ -93,9 +94,10 @@ def _sizes(bound: Bound, draws: Values) -> np.ndarray:
 def _starts(score: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """The best draws of each of the best few sizes."""
     order = np.argsort(-score)[: np.isfinite(score).sum()]
-    leaders = np.sort(np.unique(sizes[order], return_index=True)[1])[:MOST_SIZES]
+    ranked = sizes[order]
+    leaders = pd.unique(ranked)[:MOST_SIZES]
     each = STARTS // len(leaders)
-    return np.concatenate([order[sizes[order] == sizes[order[i]]][:each] for i in leaders])
+    return np.concatenate([order.compress(ranked == size)[:each] for size in leaders])
 
 
 def best_model(bound: Bound, result: xr.DataTree, penalty: float | None) -> xr.Dataset:
