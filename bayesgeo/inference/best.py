@@ -51,6 +51,7 @@ def _polished(bound: Bound, starts: Values, with_prior: bool) -> tuple[Values, V
     spread = np.maximum(vectors.std(0), 1e-6 * np.abs(vectors).max(0) + 1e-300).filled(1)
     # Differences between draws follow the posterior's correlations, which single numbers do not.
     directions = np.vstack([np.diag(spread), (vectors - np.roll(vectors, 1, 0)).filled(0)])
+    steps = min(STEPS_A_NUMBER * len(spread), MOST_STEPS)
 
     def polish(program: Program, item: tuple[Values, Any]) -> tuple[Values, Values]:
         coordinates = _coordinates(program, item[0])
@@ -63,11 +64,8 @@ def _polished(bound: Bound, starts: Values, with_prior: bool) -> tuple[Values, V
             if smooth:
                 vector = climb(height, vector, spread * _mask(coordinates, smooth))
             if rough:
-                steps, key = (
-                    min(STEPS_A_NUMBER * len(spread), MOST_STEPS),
-                    numbered_key(item[1], number),
-                )
-                vector = search(height, vector, directions * coordinates.active, steps, key)
+                key = numbered_key(item[1], number)
+                vector = search(height, vector, coordinates.active * directions, steps, key)
             return vector
 
         vector = jax.lax.fori_loop(0, ROUNDS, one_round, coordinates.vector)
@@ -86,9 +84,7 @@ def _sizes(bound: Bound, draws: Values) -> np.ndarray:
     length = len(next(iter(draws.values())))
     counts = [np.sort(draws[name].reshape(length, -1)) for name in bound.program.structure.counts]
     table = np.nan_to_num(np.hstack([np.zeros((length, 1)), *counts]), nan=-1)
-    return np.unique(table @ np.random.default_rng(0).random(table.shape[1]), return_inverse=True)[
-        1
-    ]
+    return pd.DataFrame(table).groupby(list(range(table.shape[1]))).ngroup().to_numpy()
 
 
 def _starts(score: np.ndarray, sizes: np.ndarray) -> np.ndarray:
