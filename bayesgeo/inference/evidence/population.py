@@ -113,9 +113,8 @@ class Population:
         rows = self.random.choice(len(particles.loglikelihood), WIDTH)
         values = take(particles.position, rows)
         self.tuning = self.tuning._replace(sweeps=np.minimum(self.tuning.sweeps, TUNING_AGE))
-        first = now = self.mover.advance(_target(power, floor, 0, True), self.tuning, values, rows)[
-            1
-        ]
+        _, first = self.mover.advance(_target(power, floor, 0, True), self.tuning, values, rows)
+        now = first
         for sweeps in range(1, MOST_SWEEPS):
             target, seeds = _target(power, floor, 1, True), self._seeds(WIDTH)
             self.tuning, now = self.mover.advance(target, self.tuning, now.position, seeds)
