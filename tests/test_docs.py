@@ -29,7 +29,9 @@ def test_the_examples_of_own_models_and_moves_run():
 
 
 def test_the_examples_of_summaries_run():
-    assert run_examples("models.md", "summaries.md", first=True)["peak"]["k"] == 2
+    names = run_examples("models.md", "summaries.md", first=True)
+    assert names["best"]["k"] == 2
+    assert names["peak"]["k"] == np.bincount(np.ravel(names["result"].posterior["k"])).argmax()
 
 
 def test_the_examples_of_model_choice_run():
