@@ -135,11 +135,7 @@ class Chains:
     def gather(self, read: Callable[[Any], Any]) -> Any:
         """Some part of the state of every chain. ``read`` sees that of one."""
         host = [jax.tree.map(_on_host, states) for states in self._states]
-        chains = [
-            read(jax.tree.map(lambda array, index=index: array[index], states))
-            for states in host
-            for index in range(self._width)
-        ]
+        chains = [read(take(states, index)) for states in host for index in range(self._width)]
         return jax.tree.map(lambda *arrays: np.stack(arrays), *chains)
 
     def run(self, thinning: int, *, adapting: bool) -> Block:

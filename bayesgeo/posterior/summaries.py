@@ -36,8 +36,7 @@ def _of_fixed_size(result: xr.DataTree, options: Mapping[str, Any]) -> xr.Datase
         else:
             posterior = posterior.drop_dims(plate + SLOT)
     # What is left with gaps belongs to an inner plate, or to one of several models.
-    gaps = [n for n, v in posterior.items() if v.isnull().any() or not v.size]
-    return posterior.drop_vars([n for n in gaps if not _whole_elements(posterior[n])])
+    return posterior.drop_vars([name for name, v in posterior.items() if not _whole_elements(v)])
 
 
 def _whole_elements(values: xr.DataArray) -> bool:
