@@ -1,12 +1,15 @@
 from . import ages as ages
 from . import changepoints as changepoints
 from . import partitions as partitions
+from . import stratigraphy as stratigraphy
 from . import thermochron as thermochron
 from .inference.alternatives import Alternatives as Alternatives
 from .inference.annealing import anneal as anneal
 from .inference.best import maximum_likelihood as maximum_likelihood
 from .inference.best import maximum_posterior as maximum_posterior
 from .inference.checking import check_move as check_move
+from .inference.curves import Curve as Curve
+from .inference.curves import Curves as Curves
 from .inference.driver import sample as sample
 from .inference.evidence.comparison import Comparison as Comparison
 from .inference.evidence.comparison import compare as compare
@@ -20,6 +23,7 @@ from .inference.moves.boundaries import Segments as Segments
 from .inference.moves.fitted_birth import FittedBirthDeath as FittedBirthDeath
 from .inference.moves.gibbs import Gibbs as Gibbs
 from .inference.moves.hamiltonian import Hamiltonian as Hamiltonian
+from .inference.moves.linearised import LinearisedNodes as LinearisedNodes
 from .inference.moves.mapped import MappedMove as MappedMove
 from .inference.moves.move import Jump as Jump
 from .inference.moves.move import Move as Move

@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ def sample_under_bound(
     bound: int,
     largest: int | None,
     *,
+    counts: Sequence[str] = ("k",),
     least: int = 1,
     weights: Callable[[np.ndarray], np.ndarray] = np.ones_like,
     max_minutes: float = MINUTES,
@@ -35,7 +36,7 @@ def sample_under_bound(
 ) -> xr.DataTree:
     """Sample ``kernel(bound)``, doubling the bound up to ``largest`` while k reaches it.
 
-    The prior on k runs from ``least`` to the bound, in proportion to ``weights(k)``.
+    The prior on each of ``counts`` runs from ``least`` to the bound, in proportion to ``weights(k)``.
     ``largest`` is None if the user chose the bound, through the argument named ``setting``.
     ``stop`` applies once the bound can rise no more. ``fault`` says what else is wrong with a
     result whose bound binds, if anything.
@@ -43,7 +44,8 @@ def sample_under_bound(
     deadline = time.monotonic() + 60 * max_minutes
 
     def too_low(draws: Mapping[str, np.ndarray]) -> bool:
-        return bool(np.mean(np.array_split(draws["k"], 2, axis=1)[1] == bound) > CLEARLY_BINDING)
+        halves = (np.array_split(draws[name], 2, axis=1)[1] for name in counts)
+        return any(np.mean(half == bound) > CLEARLY_BINDING for half in halves)
 
     while True:
         may_rise = largest is not None and bound < largest
@@ -52,7 +54,7 @@ def sample_under_bound(
             warnings.simplefilter("always", ConvergenceWarning)
             options |= {"stop": too_low if may_rise else stop, "annotate": False}
             result = sample(kernel(bound), data, **options)
-        binds = bool((result["posterior"]["k"] == bound).mean() > BINDING)
+        binds = any((result["posterior"][name] == bound).mean() > BINDING for name in counts)
         if not (binds and largest and may_rise and time.monotonic() < deadline):
             break
         bound = min(2 * bound, largest)
@@ -68,6 +70,7 @@ def sample_under_bound(
         warnings.warn(f"Not converged: {doubt}", ConvergenceWarning, stacklevel=3)
     for warning in caught:
         warnings.warn(warning.message, stacklevel=3)
-    result["count_prior"] = count_prior("k", least, weights(np.arange(least, bound + 1.0)))
+    prior = weights(np.arange(least, bound + 1.0))
+    result["count_prior"] = xr.merge([count_prior(name, least, prior) for name in counts])
     result.attrs |= {setting: bound, "bound_binds": int(binds)}
     return result

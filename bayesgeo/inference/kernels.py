@@ -10,12 +10,13 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from numpyro.infer.mcmc import MCMCKernel
 
 from bayesgeo.inference import defaults
-from bayesgeo.inference.cache import Values
+from bayesgeo.inference.cache import Point, Values, select
 from bayesgeo.inference.moves.move import Move
 from bayesgeo.inference.position import Position
 from bayesgeo.inference.program import Program, bind
 from bayesgeo.inference.starting import Findings, check_start, find_start
 from bayesgeo.inference.sweep import Chain, begin, sweep
+from bayesgeo.parts.among_chains import largest_among_chains
 from bayesgeo.parts.variable_plate import ModelError
 
 
@@ -42,11 +43,12 @@ class Sweeps(MCMCKernel):
         moves: Sequence[Move] = (),
         default_moves: bool = True,
         derived: Callable[[Position, PRNGKeyArray], Mapping[str, Array]] | None = None,
+        search: Callable[[Position, PRNGKeyArray], Mapping[str, Array]] | None = None,
     ) -> None:
         if not moves and not default_moves:
             raise ValueError("With default_moves=False, give at least one move in moves=.")
         self.model, self._moves, self.default_moves = model, tuple(moves), default_moves
-        self._derived = derived
+        self._derived, self._search = derived, search
         self.attributes: dict[str, Any] = {"kernel": type(self).__name__}
         self.compiled: dict[Any, Any] = {}
         self._sample_fn: Any = None
@@ -69,6 +71,17 @@ class Sweeps(MCMCKernel):
         return begin(program, self.moves(program), values, rest), findings
 
     def advance(self, program: Program, chain: Chain, adapting: Array) -> Chain:
+        if search := self._search:
+
+            def searched(point: Point) -> Point:
+                position = Position(program, point, point.values)
+                found = position.set(search(position, jax.random.fold_in(chain.key, 2**31 + 1)))
+                possible = program.log_density(new := program.point(found.values)) > -jnp.inf
+                return select(possible & first, new, point)
+
+            first = adapting & (chain.sweeps == 0)
+            due = largest_among_chains(first.astype(int)) > 0
+            chain = chain._replace(point=jax.lax.cond(due, searched, lambda p: p, chain.point))
         return sweep(program, self.moves(program), chain, adapting)
 
     def cold(self, chain: Chain) -> Chain:
@@ -140,6 +153,7 @@ class ReversibleJump(Sweeps):
     A sweep tries jumps in each plate, a Hamiltonian move and random walks, then ``moves``.
     With ``default_moves=False`` it tries ``moves`` alone. Under ``bg.sample``,
     ``derived(position, key)`` returns further quantities to store, and to check for convergence.
+    ``search(position, key)`` returns values for a chain to take as its warm-up begins.
     """
 
     def _defaults(self, program: Program) -> list[Move]:

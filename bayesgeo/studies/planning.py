@@ -7,13 +7,14 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from bayesgeo.studies import ages, changepoints, own_model, partitions, thermal
+from bayesgeo.studies import ages, changepoints, own_model, partitions, stratigraphy, thermal
 from bayesgeo.studies.job import Job
 from bayesgeo.studies.outputs import file_names
 from bayesgeo.studies.study import (
     AgesStudy,
     ChangepointsStudy,
     PartitionsStudy,
+    StratigraphyStudy,
     Study,
     ThermalStudy,
     data_files,
@@ -55,6 +56,8 @@ def _jobs(study: Study) -> list[Job]:
         return thermal.jobs(study)
     if isinstance(study, PartitionsStudy):
         return partitions.jobs(study)
+    if isinstance(study, StratigraphyStudy):
+        return stratigraphy.jobs(study)
     return own_model.jobs(study)
 
 

@@ -10,6 +10,10 @@ from bayesgeo.ages.options import LARGEST_BOUND, Family, Priors
 from bayesgeo.changepoints.options import LARGEST_BOUND as MOST_SEGMENTS
 from bayesgeo.changepoints.options import Prior, Shape
 from bayesgeo.partitions.options import Settings as PartitionSettings
+from bayesgeo.stratigraphy.basin import Basin
+from bayesgeo.stratigraphy.columns import Reading
+from bayesgeo.stratigraphy.options import Settings as SectionSettings
+from bayesgeo.stratigraphy.processes import Diffusion, Waves
 from bayesgeo.tables.settings import Strict
 from bayesgeo.tables.table import InputError
 from bayesgeo.thermochron.options import Kinetic, Unsupported
@@ -109,18 +113,31 @@ class PartitionsStudy(SamplesStudy, PartitionSettings):
     points: list[Point] = Field(default=[], max_length=MOST_POINTS)
 
 
+class StratigraphyStudy(_Study, SectionSettings, Reading):
+    """Sea level and supply from a section. ``known`` histories are set beside the result."""
+
+    model: Literal["stratigraphy"]
+    data: Annotated[list[Path], BeforeValidator(_listed), Field(min_length=1)]
+    basin: Basin
+    process: Annotated[Waves | Diffusion, Field(discriminator="name")] = Waves()
+    known: dict[Literal["sea_level", "supply"], Annotated[list[Range], Field(min_length=1)]] = {}
+
+
 class OwnStudy(_OneFile):
     """The function ``model`` in a Python file, called with the columns that it names."""
 
     model: Path
 
 
-Study = AgesStudy | ChangepointsStudy | ThermalStudy | PartitionsStudy | OwnStudy
+Study = (
+    AgesStudy | ChangepointsStudy | ThermalStudy | PartitionsStudy | StratigraphyStudy | OwnStudy
+)
 BUILT_IN: dict[str, type[Study]] = {
     "ages": AgesStudy,
     "changepoints": ChangepointsStudy,
     "thermal": ThermalStudy,
     "partitions": PartitionsStudy,
+    "stratigraphy": StratigraphyStudy,
 }
 
 

@@ -37,7 +37,8 @@ def read_las(path: Path) -> Table:
     header = [f"{c.mnemonic} ({c.unit})" if c.unit else c.mnemonic for c in log.curves]
     null = log.well["NULL"].value if "NULL" in log.well else ""
     notes = (f"The log's null value, {null}, was read as missing.",) if null != "" else ()
-    table = Table(f"{path}, section ~A", header, [], None, notes)
+    well = str(log.well["WELL"].value) if "WELL" in log.well else ""
+    table = Table(f"{path}, section ~A", header, [], None, notes, well)
 
     # The values are split here, since lasio lets a short line shift all the values that follow.
     records = [[_cell(word, null) for word in RUN_ON.sub(" -", line).split()] for line in lines]

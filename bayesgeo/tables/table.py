@@ -5,7 +5,7 @@ import io
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bs4.dammit import UnicodeDammit
@@ -36,6 +36,7 @@ class Table:
     rows: list[Row]
     separator: str | None
     notes: tuple[str, ...] = ()  # What the reader left out or assumed.
+    well: str = ""  # The name in a log's heading.
 
     def error(self, message: str, row: int | None = None, column: int | None = None) -> InputError:
         place = "" if row is None else f", row {row}"
@@ -143,6 +144,27 @@ def read_table(
     path: Path, is_header: Callable[[list[str]], bool], wanted: str, sheet: str | None = None
 ) -> Table:
     """The table under the row that ``is_header`` accepts, which names the ``wanted`` columns."""
+    sheets, found = _headed(path, is_header, sheet)
+    require_one(path, sheets, [source for source, *_ in found], "name", wanted)
+    return under_header(*found[0])
+
+
+def read_tables(
+    path: Path, is_header: Callable[[list[str]], bool], wanted: str, sheet: str | None = None
+) -> list[Table]:
+    """As ``read_table``, but from every sheet that has one. The first notes those that have not."""
+    sheets, found = _headed(path, is_header, sheet)
+    require_one(path, sheets, [source for source, *_ in found[:1]], "name", wanted)
+    first, *rest = (under_header(*each) for each in found)
+    used = {table.source for table in (first, *rest)}
+    skipped = (source for source in sheets if source not in used and sheets[source][0][0])
+    return [replace(first, notes=tuple(f"Nothing was read from {s}." for s in skipped)), *rest]
+
+
+def _headed(
+    path: Path, is_header: Callable[[list[str]], bool], sheet: str | None
+) -> tuple[dict[str, list[Reading]], list[tuple[str, list[Row], str | None]]]:
+    """The sheets, and the rows from the header down in those that have one."""
     with opening(path):
         sheets = read_sheets(path, sheet)
 
@@ -158,8 +180,7 @@ def read_table(
         if candidates:
             _, order, index = min(candidates)
             found.append((source, readings[order][0][index:], readings[order][1]))
-    require_one(path, sheets, [source for source, *_ in found], "name", wanted)
-    return under_header(*found[0])
+    return sheets, found
 
 
 def require_one(

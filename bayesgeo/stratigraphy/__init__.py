@@ -1,0 +1,5 @@
+"""Sea level and sediment supply from a stratigraphic section."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

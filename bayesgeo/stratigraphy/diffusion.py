@@ -1,0 +1,103 @@
+"""Diffusion of several grain sizes, with Hirano's active layer. Each step is implicit."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.lax import optimization_barrier as apart
+from jax.lax.linalg import tridiagonal_solve
+from jaxtyping import Array, Float
+
+from bayesgeo.stratigraphy.basin import Basin
+from bayesgeo.stratigraphy.beds import Classes, Heights, Mixed
+from bayesgeo.stratigraphy.layers import Layers, accumulate
+from bayesgeo.stratigraphy.processes import Diffusion
+
+Faces = Float[Array, "... cell-1"]
+
+
+def _landward(faces: Faces) -> Array:
+    """The value on each cell's landward face. Both ends are closed."""
+    return jnp.concatenate([jnp.zeros_like(faces[..., :1]), faces], -1)
+
+
+def _seaward(faces: Faces) -> Array:
+    return jnp.concatenate([faces, jnp.zeros_like(faces[..., :1])], -1)
+
+
+def _library(lower: Array, diagonal: Array, upper: Array, given: Array) -> Array:
+    return tridiagonal_solve(lower, diagonal, upper, given[..., None])[..., 0]
+
+
+def _thomas(*system: Array) -> Array:
+    """Elimination on all classes and chains at once, where LAPACK would take them in turn."""
+
+    def eliminate(last: Any, row: Any) -> Any:
+        lower, diagonal, upper, given = row
+        pivot = 1 / (diagonal - lower * last[0])
+        return ((upper * pivot, (given - lower * last[1]) * pivot),) * 2
+
+    def substitute(last: Array, row: Any) -> Any:
+        return (row[1] - row[0] * last,) * 2
+
+    rows = [array.T for array in system]
+    zero = jnp.zeros_like(rows[0][0])
+    _, reduced = jax.lax.scan(eliminate, (zero, zero), rows)
+    return jax.lax.scan(substitute, zero, reduced, reverse=True)[1].T
+
+
+def _exchanged(own: Array, out: Faces, back: Faces, given: Array) -> Array:
+    """Solve ``own * u + net outflow = given``, where a face carries ``out * u`` seaward from the
+    cell before it, and ``back * u`` landward from the cell after."""
+    diagonal = own + _seaward(out) + _landward(back)
+    system = -_landward(out), diagonal, -_seaward(back), given
+    return jax.lax.platform_dependent(*system, cpu=_thomas, default=_library)
+
+
+def run(process: Diffusion, basin: Basin, sea_level: Any, supply: Any) -> Layers:
+    ages, sizes = process.ages(basin), jnp.asarray(basin.grain_sizes)
+    durations, shares = -np.diff(ages), jnp.asarray(basin.shares)
+    drop = np.ptp(basin.surface) / (basin.cells - 1)
+    transition = drop if process.transition is None else process.transition
+    layer = 2 * transition if process.active_layer is None else process.active_layer
+    decay = np.inf if process.decay_depth is None else process.decay_depth
+    mobility = (sizes**-process.sorting / (shares @ sizes**-process.sorting))[:, None]
+    # The first cell's centre is the inlet, so half of it lies on the section. So too the last.
+    widths = np.r_[0.5, np.ones(basin.cells - 2), 0.5]
+    inlet, sorted_ = np.arange(basin.cells) == 0, len(sizes) > 1
+
+    def step(state: tuple[Heights, Classes, Mixed], now: Any) -> tuple[Any, Layers]:
+        (top, active, beds), (sea, basement, fed, reach) = state, now
+        surface = basement + top
+        slope, depth = -jnp.diff(surface), sea - (surface[1:] + surface[:-1]) / 2
+        # A CPU has vector instructions for exp only in single precision.
+        fading = apart(jnp.exp(jnp.float32(-jnp.maximum(depth, 0) / decay)))
+        dry = apart(jax.nn.sigmoid(jnp.float32(-depth / transition)))
+        conductance = reach * (process.land * dry + process.sea * fading * (1 - dry))
+        mixture = sum(mobility * active)
+        conductance *= jnp.where(slope > 0, mixture[:-1], mixture[1:])
+        flux = conductance * slope
+        gain = fed * inlet + _landward(flux) - _seaward(flux)
+        change = _exchanged(widths, conductance, conductance, gain)
+        floor, gained = top + jnp.minimum(change, 0), jnp.maximum(change, 0)
+        beds, eroded = beds.stripped(floor, top)
+        if sorted_:
+            flux -= conductance * jnp.diff(change)
+            out = mobility * jnp.maximum(flux, 0) / mixture[:-1]
+            back = mobility * jnp.maximum(-flux, 0) / mixture[1:]
+            held = widths * (layer * active + eroded) + fed * inlet * shares[:, None]
+            active = _exchanged(widths * (layer + gained), out, back, held)
+            active /= sum(active)
+        deposit = active * gained
+        state = top + change, active, beds.covered(floor, deposit)
+        return state, Layers.of_classes(floor, deposit, sizes)
+
+    beds = Mixed.of(shares, basin.cells, layer)
+    forcing = (
+        sea_level[1:],
+        basin.basement(ages[1:]),
+        (supply[1:] + supply[:-1]) / 2 * durations / basin.width,
+        durations / basin.width**2,
+    )
+    return accumulate(step, (jnp.zeros(basin.cells), beds.shares, beds), forcing)

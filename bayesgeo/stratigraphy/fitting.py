@@ -1,0 +1,86 @@
+"""From the observations of a section to the posterior of sea level and supply."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from jaxtyping import Array, PRNGKeyArray
+from scipy import stats
+
+from bayesgeo.inference.bound import sample_under_bound
+from bayesgeo.inference.kernels import ReversibleJump
+from bayesgeo.inference.moves.linearised import LinearisedNodes
+from bayesgeo.inference.position import Position
+from bayesgeo.stratigraphy.basin import Basin
+from bayesgeo.stratigraphy.blocking import blocked
+from bayesgeo.stratigraphy.measurements import Measurements
+from bayesgeo.stratigraphy.model import CURVES, SectionModel
+from bayesgeo.stratigraphy.observations import Observations
+from bayesgeo.stratigraphy.options import LARGEST_BOUND, Settings, prior_of
+from bayesgeo.stratigraphy.processes import Process, Waves
+from bayesgeo.stratigraphy.results import complete
+
+# Both histories must converge at this many ages, evenly spaced.
+WATCHED_AGES = 12
+PROPOSALS = 32
+# The first bound on the nodes leaves out this much of their prior.
+TAIL = 1e-3
+
+
+@lru_cache(maxsize=8)
+def kernel(model: SectionModel) -> ReversibleJump:
+    """Kept, so that like sections share compiled code."""
+    edges = np.linspace(model.basin.end, model.basin.start, WATCHED_AGES + 1)
+
+    def watched(position: Position, key: PRNGKeyArray) -> dict[str, Array]:
+        curves = model.curves(position.values, (edges[1:] + edges[:-1]) / 2)
+        return dict(zip(CURVES, curves, strict=True))
+
+    curves = model.linearisation
+    moves = [LinearisedNodes(curves, repeats=PROPOSALS)]
+    return ReversibleJump(
+        model, moves=moves, default_moves=False, derived=watched, search=curves.search
+    )
+
+
+def fit(
+    data: Observations, basin: Basin, process: Process | None = None, **options: Any
+) -> xr.DataTree:
+    """Sample the sea level and supply that made a section, until they have converged.
+
+    Args:
+        data: From ``read``.
+        process: The forward model. By default, ``Waves()``.
+        options: ``seed``, ``ess`` and the other settings of ``bg.sample``, and these:
+
+            - ``sea_level``, ``supply``: the ranges of the nodes, in m and m² a unit of time.
+            - ``unknown``: a range for each setting of the process that is to be inferred.
+            - ``mean_nodes``: the mean of the Poisson priors, 5; ``max_nodes``: their bound.
+            - ``resolution``: the thickness in metres over which logs are averaged.
+            - ``realizations``: how many sections to draw from the posterior, 20.
+
+    Returns:
+        The draws of ``sea_level`` and ``supply`` by age, their numbers of free nodes ``k`` and
+        ``supply_k``, and the noise; and the groups ``best``, ``expected`` and ``realizations``.
+    """
+    given = {name: options.pop(name) for name in Settings.model_fields if name in options}
+    settings, process = Settings.checked(given, "fit"), Waves() if process is None else process
+    blocks = blocked(data, basin, settings.resolution)
+    prior = prior_of(blocks, basin, process, settings)
+    measurements = Measurements.of(blocks, basin, process.ages(basin))
+    bound = settings.max_nodes or int(stats.poisson.isf(TAIL, settings.mean_nodes)) + 2
+    result = sample_under_bound(
+        lambda bound: kernel(SectionModel(process, basin, prior, bound)),
+        measurements,
+        "max_nodes",
+        bound,
+        None if settings.max_nodes else LARGEST_BOUND,
+        counts=[curve.plate for curve in CURVES.values()],
+        least=0,
+        weights=prior.count_weights,
+        **options,
+    )
+    model = SectionModel(process, basin, prior, result.attrs["max_nodes"])
+    complete(result, model, blocks, measurements, settings.realizations)
+    return result
