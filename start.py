@@ -22,14 +22,15 @@ def set_up() -> None:
     print("Installing bayesgeo in .venv", file=sys.stderr)
     venv.create(INSTALLER, with_pip=True)
     python = [INSTALLER / SCRIPTS / "python", "-m"]
+    version = (ROOT / ".python-version").read_text().strip()
     install = ["install", "--compile-bytecode", "--editable", ".[test,lint]"]
     for step in [
         ["pip", "--disable-pip-version-check", "install", "uv"],
-        ["uv", "venv", "--allow-existing", "--seed", "--python", ">=3.12", ENVIRONMENT],
+        ["uv", "venv", "--clear", "--seed", "--python", version, ENVIRONMENT],
         ["uv", "pip", *install, "--python", ENVIRONMENT],
     ]:
         if subprocess.call([*python, *step, "--quiet"], cwd=ROOT):
-            sys.exit("The set-up failed. It needs a package index, and Python 3.12 or later.")
+            sys.exit(f"The set-up failed. It needs a package index, and Python {version}.")
     record.write_bytes(wanted)
 
 

@@ -13,7 +13,7 @@ DAYS = [f"2024-03-0{day}" for day in range(1, 8)]
 
 
 def table(header="depth,gamma", row="{},{}", x=X, y=Y):
-    return "\n".join([header, *map(row.format, x, y)]) + "\n"
+    return "\n".join([header, *map(row.format, x, y, strict=False)]) + "\n"
 
 
 def las(row="{} {}", wrap="NO"):
@@ -53,7 +53,7 @@ SAME = {
     "text": (table("bed,depth,gamma", "#1,{},{}"), "gamma"),
     "errors and ages": (table("depth,age,gamma,1 sigma", "{0},{1},{1},{0}"), "gamma"),
     "a constant": (table("depth,gamma,bit", "{},{},216"), "gamma"),
-    "an index": (",a,b\n" + "".join(map("{},{},{}\n".format, range(7), X, Y)), "b"),
+    "an index": (",a,b\n" + "".join(map("{},{},{}\n".format, range(7), X, Y, strict=True)), "b"),
     "repeated header": (table().replace("\n2.5", "\ndepth,gamma\n2.5"), "gamma"),
 }
 

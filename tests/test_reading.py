@@ -12,7 +12,7 @@ AGE, ERROR = [550.5, 1200.25, 98.0, 2650.0, 431.5], [5.5, 12.0, 1.25, 30.0, 4.0]
 
 
 def table(header="age,error", row="{},{}", ages=AGE, errors=ERROR):
-    return "\n".join([header, *map(row.format, ages, errors)]) + "\n"
+    return "\n".join([header, *map(row.format, ages, errors, strict=False)]) + "\n"
 
 
 @pytest.fixture

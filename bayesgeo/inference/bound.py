@@ -36,7 +36,7 @@ def sample_under_bound(
 ) -> xr.DataTree:
     """Sample ``kernel(bound)``, doubling the bound up to ``largest`` while k reaches it.
 
-    The prior on each of ``counts`` runs from ``least`` to the bound, in proportion to ``weights(k)``.
+    Each of ``counts`` runs from ``least`` to the bound, with a prior that goes as ``weights(k)``.
     ``largest`` is None if the user chose the bound, through the argument named ``setting``.
     ``stop`` applies once the bound can rise no more. ``fault`` says what else is wrong with a
     result whose bound binds, if anything.

@@ -121,7 +121,7 @@ class Curves:
         rows = [[position[site] for site in (c.first, c.last, c.value)] for c in self.curves]
         value = scale.shares(jnp.stack([jnp.hstack(row) for row in rows]))
         counts = jnp.stack([position[curve.plate] for curve in self.curves])
-        used = np.arange(-2, time.shape[1] - 2) < counts[:, None]
+        used = jnp.arange(-2, time.shape[1] - 2) < counts[:, None]
         others = other_scale.shares(jnp.array([position[site] for site in self.others]))
         return apart(Nodes(jnp.where(used, time, 0.5), jnp.where(used, value, 0), used)), others
 
@@ -191,7 +191,7 @@ class Curves:
             )
             best = start, *jax.tree.map(lambda array: jnp.full_like(array, jnp.inf), blank)
             ((point, *_), *_), costs = jax.lax.scan(
-                descend, (best, start, 300.0), np.arange(DESCENTS)
+                descend, (best, start, 300.0), jnp.arange(DESCENTS)
             )
             return point, jnp.nan_to_num(costs[-1], nan=jnp.inf)
 

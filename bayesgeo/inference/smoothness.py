@@ -9,6 +9,7 @@ from bayesgeo.inference.program import Program, log_prior
 from bayesgeo.inference.structure import Structure, dependencies, log_likelihood
 
 _FOUND: WeakKeyDictionary[Structure, dict[int, tuple[str, ...]]] = WeakKeyDictionary()
+_REFUSALS = ValueError, TypeError, NotImplementedError  # How JAX refuses to differentiate.
 _COTANGENT = "cotangent of the likelihood"
 
 
@@ -46,7 +47,7 @@ def _search(program: Program, order: int) -> tuple[str, ...]:
     shapes = {name: jax.ShapeDtypeStruct(s.shape, s.dtype) for name, s in structure.latent.items()}
     try:
         reached = dependencies(derivatives, shapes | {_COTANGENT: 1.0})
-    except (ValueError, TypeError, NotImplementedError):  # How JAX refuses to differentiate.
+    except _REFUSALS:
         return ()
     rough = {name for name in structure.likelihood_sites if _COTANGENT not in reached.get(name, ())}
     rough = rough.union(*(cells.geometry for cells in structure.cells.values()))

@@ -19,7 +19,8 @@ def _edges(chart: Map, cells: int) -> list[np.ndarray]:
     sides = np.subtract(chart.high, chart.low)
     covered = chart.position(np.stack(np.meshgrid(*np.linspace(chart.low, chart.high).T), -1))
     counts = np.maximum(np.round(cells * sides / sides.max()), 2).astype(int)
-    return list(map(np.linspace, covered.min((0, 1)), covered.max((0, 1)), counts + 1))
+    axes = zip(covered.min((0, 1)), covered.max((0, 1)), counts + 1, strict=True)
+    return [np.linspace(*axis) for axis in axes]
 
 
 def _axes(chart: Map) -> dict[str, dict[str, str]]:

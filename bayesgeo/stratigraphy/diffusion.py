@@ -1,5 +1,6 @@
 """Diffusion of several grain sizes, with Hirano's active layer. Each step is implicit."""
 
+from functools import reduce
 from typing import Any
 
 import jax
@@ -47,7 +48,7 @@ def _thomas(*system: Array) -> Array:
     return jax.lax.scan(substitute, zero, reduced, reverse=True)[1].T
 
 
-def _exchanged(own: Array, out: Faces, back: Faces, given: Array) -> Array:
+def _exchanged(own: Any, out: Faces, back: Faces, given: Array) -> Array:
     """Solve ``own * u + net outflow = given``, where a face carries ``out * u`` seaward from the
     cell before it, and ``back * u`` landward from the cell after."""
     diagonal = own + _seaward(out) + _landward(back)
@@ -75,7 +76,7 @@ def run(process: Diffusion, basin: Basin, sea_level: Any, supply: Any) -> Layers
         fading = apart(jnp.exp(jnp.float32(-jnp.maximum(depth, 0) / decay)))
         dry = apart(jax.nn.sigmoid(jnp.float32(-depth / transition)))
         conductance = reach * (process.land * dry + process.sea * fading * (1 - dry))
-        mixture = sum(mobility * active)
+        mixture = reduce(jnp.add, mobility * active)
         conductance *= jnp.where(slope > 0, mixture[:-1], mixture[1:])
         flux = conductance * slope
         gain = fed * inlet + _landward(flux) - _seaward(flux)

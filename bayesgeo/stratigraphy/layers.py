@@ -1,7 +1,7 @@
 """What a process model leaves, and the record that survives later erosion."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -32,7 +32,7 @@ class Layers(NamedTuple):
     @classmethod
     def of_classes(cls, floor: Array, classes: Array, sizes: Array) -> "Layers":
         """One step's, from the thickness of each class."""
-        thickness = sum(classes)
+        thickness = reduce(jnp.add, classes)
         moment = sum(size * part for size, part in zip(sizes, classes, strict=True))
         return cls(floor, thickness, (moment + 1e-12 * sizes[0]) / (thickness + 1e-12), classes)
 
@@ -51,10 +51,10 @@ class Layers(NamedTuple):
 
 
 def slice_means(
-    surfaces: Float[Array, "step+1 well"],
-    values: Float[Array, "step well"],
-    low: Float[Array, "well slice"],
-    high: Float[Array, "well slice"],
+    surfaces: Float[Array | np.ndarray, "step+1 well"],
+    values: Float[Array | np.ndarray, "step well"],
+    low: Float[Array | np.ndarray, "well slice"],
+    high: Float[Array | np.ndarray, "well slice"],
 ) -> Float[Array, "well slice"]:
     """The mean of the layers' values between two shares of each well's thickness, from its base.
 

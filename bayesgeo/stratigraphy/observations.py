@@ -1,5 +1,6 @@
 """What is known of a section, as tables."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 
 import numpy as np
@@ -21,8 +22,8 @@ MOST_WELLS, MOST_ROWS = 100, 5000
 SLACK = 1e-6
 
 
-def _empty(kind: str) -> pd.DataFrame:
-    return field(default_factory=lambda: pd.DataFrame(columns=COLUMNS[kind], dtype=float))
+def _empty(kind: str) -> Callable[[], pd.DataFrame]:
+    return lambda: pd.DataFrame(columns=COLUMNS[kind], dtype=float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,11 +40,11 @@ class Observations:
     The last three may have an ``error`` (1σ) of their last column.
     """
 
-    wells: pd.DataFrame = _empty("wells")
-    logs: pd.DataFrame = _empty("logs")
-    units: pd.DataFrame = _empty("units")
-    thickness: pd.DataFrame = _empty("thickness")
-    dates: pd.DataFrame = _empty("dates")
+    wells: pd.DataFrame = field(default_factory=_empty("wells"))
+    logs: pd.DataFrame = field(default_factory=_empty("logs"))
+    units: pd.DataFrame = field(default_factory=_empty("units"))
+    thickness: pd.DataFrame = field(default_factory=_empty("thickness"))
+    dates: pd.DataFrame = field(default_factory=_empty("dates"))
     time_unit: TimeUnit = "yr"
     notes: tuple[str, ...] = ()
 

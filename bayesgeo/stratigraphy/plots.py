@@ -38,7 +38,7 @@ def plot_history(
     """
     ax, table = axes_or_new(ax, result), history(result, name)
     ages, draws = _ages(ax, result), flat(result["posterior"][name])
-    edges = np.linspace(*np.quantile(draws, [0.001, 0.999]), BINS + 1)
+    edges = np.linspace(np.quantile(draws, 0.001), np.quantile(draws, 0.999), BINS + 1)
     density = np.array([np.histogram(column, edges)[0] for column in draws.T]).T / len(draws)
     middles, scale = (edges[1:] + edges[:-1]) / 2, PowerNorm(0.6)
     mesh = ax.pcolormesh(
@@ -78,7 +78,7 @@ def plot_models(result: xr.DataTree, *, ax: Axes | None = None) -> Axes:
         sweep = at[1] * result.attrs["thinning"]
         trace.plot(sweep, fits[at], "o", color=colour, mec="white", label=label, clip_on=False)
         for name, panel in panels.items():
-            panel.plot(_ages(panel, result), result["posterior"][name][at], color=colour)
+            panel.plot(_ages(panel, result), result["posterior"][name].to_numpy()[at], color=colour)
             panel.set_ylabel(_label(result, name), fontsize="small")
     panels["sea_level"].set(xlabel="", xticklabels=[])
     legend_above(trace)

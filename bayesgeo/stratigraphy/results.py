@@ -63,7 +63,7 @@ def _add_draws(
 def _add_sections(result: xr.DataTree, model: SectionModel, draws: Any, count: int) -> None:
     run = Batched(lambda draw: (model.curves(draw, model.ages), model.layers(draw)), width=1)
 
-    def section(index: int) -> xr.Dataset:
+    def section(index: np.integer) -> xr.Dataset:
         return section_of(model.basin, model.ages, *take(run(take(draws, [index])), 0))
 
     result["best"] = best = section(flat(result["sample_stats"]["log_likelihood"]).argmax())

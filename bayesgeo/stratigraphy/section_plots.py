@@ -76,13 +76,14 @@ def plot_section(source: xr.DataTree | xr.Dataset, *, ax: Axes | None = None) ->
 def plot_wheeler(source: xr.DataTree | xr.Dataset, *, ax: Axes | None = None) -> Axes:
     """What is preserved, by age. Grey was deposited and later eroded, and white is a hiatus."""
     ax, (section, wells) = axes_or_new(ax, source), _parts(source)
-    shown, x, ages = _frame(ax, section, wells), _between(section["x"].to_numpy()), section["age"]
+    shown, x = _frame(ax, section, wells), _between(section["x"].to_numpy())
     # Pairs of steps are joined, as a storm is too brief to be seen.
     pairs = section[["thickness", "deposited"]].assign(
         moment=section["thickness"] * section["grain_size"]
     )
-    pairs = pairs.drop_vars("layer_age").coarsen(layer=2, boundary="pad").sum()  # type: ignore[attr-defined]
-    ages, least = np.append(ages[:-1:2], ages[-1]), 1e-3 * float(pairs["deposited"].max())
+    pairs = pairs.drop_vars("layer_age").coarsen(layer=2, boundary="pad").sum()
+    ages = np.append(section["age"][:-1:2], section["age"][-1])
+    least = 1e-3 * float(pairs["deposited"].max())
     eroded = np.where(pairs["deposited"] > least, 0.25, np.nan)
     ax.pcolormesh(x, ages, eroded, cmap="Greys", vmin=0, vmax=1, rasterized=True)
     _sizes(

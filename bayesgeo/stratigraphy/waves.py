@@ -101,11 +101,11 @@ def run(waves: Waves, basin: Basin, sea_level: Any, supply: Any) -> Layers:
         cut = now["erosion"] * jnp.clip(1 - depth / base, 0, STEEPEST) ** 3
         floor = apart(top - shore * reached * cut)
         beds, eroded = beds.stripped(floor, top)
-        load, behind = now["fed"] + eroded @ jnp.ones(basin.cells, dtype), 0
+        load, behind = now["fed"] + eroded @ jnp.ones(basin.cells, dtype), jnp.zeros((), dtype)
         if waves.washover or waves.tide:
             behind = barrier.deposit(basin, depth, shore, load, now["barrier"])
             load -= behind.sum(1)
-        open_sea = inside * shore
+        open_sea = shore * inside
         room = open_sea * _room(depth, load @ now["rate"], soft)
         deposit = load[:, None] * settled(now["rate"], room, soft)
         deposit = apart(deposit + now["fallout"][:, None] * open_sea + behind)

@@ -67,7 +67,7 @@ def _figures(study: StratigraphyStudy, result: xr.DataTree, logged: bool) -> lis
             plots.plot_wheeler,
         ),
         "expected": (
-            "The expected section. Lines bound where there is sediment with probability 0.05 and 0.95.",
+            "The expected section. Lines show where sediment has probability 0.05 and 0.95.",
             plots.plot_expected,
         ),
         "uncertainty": (
@@ -93,11 +93,8 @@ def _figures(study: StratigraphyStudy, result: xr.DataTree, logged: bool) -> lis
 
 
 def _levels(values: Any) -> dict[str, float]:
-    return dict(
-        zip(
-            ["median", "low", "high"], np.quantile(values, [0.5, *interval()]).tolist(), strict=True
-        )
-    )
+    median, low, high = np.quantile(values, [0.5, *interval()]).tolist()
+    return {"median": median, "low": low, "high": high}
 
 
 def _noise(result: xr.DataTree, fit: pd.DataFrame) -> pd.DataFrame:
@@ -127,7 +124,8 @@ def _about(
     unit = "m" if name == "sea_level" else f"m²/{result.attrs['time_unit']}"
     yield (
         f"{title} ran from {table['mean'].min():.3g} to {table['mean'].max():.3g} {unit}. Its 95% "
-        f"band is on average {found['width']:.2g} {unit} wide, {found['share']:.0%} of the prior's range."
+        f"band is on average {found['width']:.2g} {unit} wide, which is {found['share']:.0%} of "
+        "the prior's range."
     )
     margin = NEAR * (high - low)
     floor = name == "supply" and low == 0
@@ -143,7 +141,7 @@ def _about(
 
 
 def _examine(study: StratigraphyStudy, result: xr.DataTree) -> Findings:
-    run, fit, answer = result.attrs, fit_table(result), []
+    run, fit, answer = result.attrs, fit_table(result), list[str]()
     tables: dict[str, pd.DataFrame] = {name: history(result, name) for name in NAMES}
     answers: dict[str, Any] = {}
     for name in NAMES:
@@ -172,12 +170,10 @@ def _examine(study: StratigraphyStudy, result: xr.DataTree) -> Findings:
         "process": settings,
         **{name: run[name] for name in ("prior", "time_unit", "resolution", "max_nodes")},
     }
-    rows = np.unique(np.linspace(0, len(tables["supply"]) - 1, SHOWN_AGES).round().astype(int))[
-        ::-1
-    ]
+    rows = np.unique(np.linspace(0, len(tables["supply"]) - 1, SHOWN_AGES).round().astype(int))
     shown = pd.DataFrame(
         {
-            title: tables[name].iloc[rows, 1:].apply(lambda row: with_interval(*row), axis=1)
+            title: tables[name].iloc[rows[::-1], 1:].apply(lambda row: with_interval(*row), axis=1)
             for name, title in NAMES.items()
         }
     )

@@ -43,7 +43,8 @@ def read_las(path: Path) -> Table:
     # The values are split here, since lasio lets a short line shift all the values that follow.
     records = [[_cell(word, null) for word in RUN_ON.sub(" -", line).split()] for line in lines]
     if header and str(log.version.get("WRAP").value).upper() == "YES":
-        records = [list(r) for r in itertools.batched(itertools.chain(*records), len(header))]
+        cells = itertools.chain(*records)
+        records = [list(r) for r in itertools.batched(cells, len(header), strict=False)]
     for number, record in enumerate(records, 1):
         if len(record) != len(header):
             message = f"there are {len(record)} values, but section ~C names {len(header)} curves."

@@ -118,7 +118,10 @@ class Population:
         for sweeps in range(1, MOST_SWEEPS):
             target, seeds = _target(power, floor, 1, True), self._seeds(WIDTH)
             self.tuning, now = self.mover.advance(target, self.tuning, now.position, seeds)
-            if max(map(_correlation, first[1:], now[1:])) < FORGOTTEN:
+            if (
+                max(_correlation(*pair) for pair in zip(first[1:], now[1:], strict=True))
+                < FORGOTTEN
+            ):
                 return sweeps
         return MOST_SWEEPS
 

@@ -145,7 +145,11 @@ class LinearisedNodes(Move):
 
         scale, _ = self.curves.scales(position)
         area = np.ptp(self.curves.times) * (chosen * scale.width).sum()
-        density = jnp.where(leaves, *norms) * NEWBORN / (np.pi * (NEWBORN**2 + errors**2) * area)
+        density = (
+            jnp.where(leaves, norms[0], norms[1])
+            * NEWBORN
+            / (np.pi * (NEWBORN**2 + errors**2) * area)
+        )
         ratios = jnp.stack([1 / density, density, norms[0] / norms[1], 1, 1])
 
         moved = position.set(self.curves.sites(position, value, others + change[value.size :]))
@@ -172,6 +176,6 @@ class LinearisedNodes(Move):
             return mean, mean @ mean.T + scatter
 
         due = largest_among_chains((weight > 0).astype(int)) > 0
-        learned = jax.lax.cond(due, learn, lambda *same: same, *memory[:2])
+        mean, information = jax.lax.cond(due, learn, lambda *same: same, *memory[:2])
         log_step = memory.log_step + (kind == WALK_ALL) * rate * (outcome.probability - 0.25) / 4
-        return Learned(*learned, log_step, memory.tries + 1)
+        return Learned(mean, information, log_step, memory.tries + 1)
