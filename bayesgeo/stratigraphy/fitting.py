@@ -10,6 +10,7 @@ from scipy import stats
 
 from bayesgeo.inference.bound import sample_under_bound
 from bayesgeo.inference.kernels import ReversibleJump
+from bayesgeo.inference.moves.end_bend import EndBend
 from bayesgeo.inference.moves.linearised import LinearisedNodes
 from bayesgeo.inference.position import Position
 from bayesgeo.stratigraphy.basin import Basin
@@ -23,7 +24,7 @@ from bayesgeo.stratigraphy.results import complete
 
 # Both histories must converge at this many ages, evenly spaced.
 WATCHED_AGES = 12
-PROPOSALS = 32
+PROPOSALS, BENDS = 32, 6
 # The first bound on the nodes leaves out this much of their prior.
 TAIL = 1e-3
 
@@ -38,7 +39,7 @@ def kernel(model: SectionModel) -> ReversibleJump:
         return dict(zip(CURVES, curves, strict=True))
 
     curves = model.linearisation
-    moves = [LinearisedNodes(curves, repeats=PROPOSALS)]
+    moves = [LinearisedNodes(curves, repeats=PROPOSALS), EndBend(curves, repeats=BENDS)]
     return ReversibleJump(
         model, moves=moves, default_moves=False, derived=watched, search=curves.search
     )

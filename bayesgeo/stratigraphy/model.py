@@ -19,6 +19,7 @@ from bayesgeo.stratigraphy.layers import Layers
 from bayesgeo.stratigraphy.measurements import Measurements
 from bayesgeo.stratigraphy.options import Prior
 from bayesgeo.stratigraphy.processes import Process
+from bayesgeo.stratigraphy.spacing import Spaced
 
 CURVES = {
     name: Curve(plate, f"{name}_age", f"{name}_node", f"{name}_end", f"{name}_start")
@@ -65,8 +66,8 @@ class SectionModel:
         weights, values = self.prior.count_weights(np.arange(self.max_nodes + 1)), {}
         for name, curve in CURVES.items():
             within = dist.Uniform(*getattr(self.prior, name))
-            ages = dist.Uniform(self.basin.end, self.basin.start)
             with variable_plate(curve.plate, dist.CategoricalProbs(weights / weights.sum())) as on:
+                ages = Spaced(self.basin.end, self.basin.start, on)
                 values[curve.time] = numpyro.sample(curve.time, ages)
                 values[curve.value] = numpyro.sample(curve.value, within)
             values[curve.plate] = on.sum()
