@@ -20,6 +20,7 @@ from .inference.kernels import ReversibleJump as ReversibleJump
 from .inference.moves.birth_death import BirthDeath as BirthDeath
 from .inference.moves.block_walk import BlockWalk as BlockWalk
 from .inference.moves.boundaries import Segments as Segments
+from .inference.moves.end_bend import EndBend as EndBend
 from .inference.moves.fitted_birth import FittedBirthDeath as FittedBirthDeath
 from .inference.moves.gibbs import Gibbs as Gibbs
 from .inference.moves.hamiltonian import Hamiltonian as Hamiltonian

@@ -55,11 +55,12 @@ def cell_count(results):
 def _chain(problem, proposals, seed, watch=cell_count):
     random.seed(seed)
     np.random.seed(seed)  # noqa: NPY002  BayesBay draws from the global generators.
-    spaces, likelihood = problem()
+    spaces, likelihood, *starts = problem()
     inversion = bayesbay.BayesianInversion(
         bayesbay.parameterization.Parameterization(spaces),
         likelihood,
         n_chains=1,
+        walkers_starting_states=starts or None,
         save_dpred=False,
     )
     began = time.process_time()

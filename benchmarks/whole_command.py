@@ -33,7 +33,7 @@ CASES["thermal"] = {
     "Manitoba": [THERMAL / "tables/manitoba.csv"],
     "VIS profile": [THERMAL / "tables/vis.csv"],
 }
-CASES["run"] = {"Partitions": [EXAMPLE.parents[1] / "partitions"]}
+CASES["run"] = {name: [EXAMPLE.parents[1] / name] for name in ("partitions", "stratigraphy")}
 
 
 def run(arguments, folder, seed):

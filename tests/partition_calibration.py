@@ -3,8 +3,8 @@
 import jax
 import numpy as np
 import pandas as pd
-from proofs import keys, truth_ranks
-from thermal_calibration import DRAWS, START, TIMES, Calibration
+from proofs import DRAWS, Calibration, keys, truth_ranks
+from thermal_calibration import START, TIMES
 
 import bayesgeo as bg
 from bayesgeo.inference.prior import prior_draw

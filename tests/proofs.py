@@ -1,6 +1,7 @@
 """Statistical checks of samplers. Each returns its largest departure, in standard errors."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +14,9 @@ from bayesgeo.inference.checking import journeys, shifts, standard_errors
 from bayesgeo.inference.compiler import compile_program
 from bayesgeo.inference.prior import prior_draw
 from bayesgeo.inference.program import bind
+
+# The truth lies outside the range of this many draws 5% of the time.
+DRAWS = 39
 
 
 @dataclass(frozen=True)
@@ -110,6 +114,20 @@ def unevenness(below, tied, draws):
     lots = np.random.default_rng(0).uniform(size=below.shape)
     uniform = (below + lots * (tied + 1)) / (draws + 1)
     return max(_z(uniform - 1 / 2).max(), _z(np.abs(uniform - 1 / 2) - 1 / 4).max())
+
+
+class Calibration(NamedTuple):
+    unevenness: float
+    coverage: float
+    coverage_error: float
+
+    @classmethod
+    def of(cls, below, tied, banded):
+        """Bands are on the last ``banded`` statistics. A tie at an end is within."""
+        inside = ((below + tied > 0) & (below < DRAWS))[:, -banded:]
+        covered = inside.mean(1)
+        error = covered.std() / len(covered) ** 0.5
+        return cls(unevenness(below, tied, DRAWS), covered.mean(), error)
 
 
 def miscalibration(kernel, args, observe, statistics, *, datasets=300, draws=19, thinning=20):

@@ -1,11 +1,9 @@
 """Simulation-based calibration of thermal histories, on data from the public solvers."""
 
-from typing import NamedTuple
-
 import jax
 import numpy as np
 import pandas as pd
-from proofs import keys, truth_ranks, unevenness
+from proofs import DRAWS, Calibration, keys, truth_ranks
 
 import bayesgeo as bg
 from bayesgeo.inference.prior import prior_draw
@@ -18,8 +16,6 @@ from bayesgeo.thermochron.priors import prior_of
 
 START, DPAR, DPAR_ERROR, ZETA_ERROR = 100.0, 2.2, 0.2, 0.03
 TIMES = np.array([2.0, 8, 15, 25, 40, 60, 85])
-# The truth lies outside the range of this many draws 5% of the time.
-DRAWS = 39
 GRAINS = [(45, 10, 15), (60, 25, 30), (80, 70, 50)]
 CASES = {
     "tracks": ([0], {"grains": 15, "tracks": 60}),
@@ -29,20 +25,6 @@ CASES = {
     ),
     "damage": ([0], {"grains": 15, "tracks": 60, "helium": GRAINS}),
 }
-
-
-class Calibration(NamedTuple):
-    unevenness: float
-    coverage: float
-    coverage_error: float
-
-    @classmethod
-    def of(cls, below, tied, temperatures):
-        """The last statistics are ``temperatures``. A tie at an end of the band is within it."""
-        inside = ((below + tied > 0) & (below < DRAWS))[:, -temperatures:]
-        covered = inside.mean(1)
-        error = covered.std() / len(covered) ** 0.5
-        return cls(unevenness(below, tied, DRAWS), covered.mean(), error)
 
 
 def _samples(case, nodes, truth, random):

@@ -19,7 +19,7 @@ class Forcing(NamedTuple):
     """A cell's width over each travel distance, the share washed over, and tide × years."""
 
     rate: Float[ArrayLike, "... grain"]
-    washover: Float[ArrayLike, "..."]
+    washover: Float[ArrayLike, "... cell"]
     tide: Float[ArrayLike, "..."]
 
 
@@ -39,7 +39,8 @@ def deposit(
     back = jnp.where(lagoon, cell, -1).max() + 1
     narrow = (back > 1) & ((coast - back) * basin.width < WIDEST)
     kept = jnp.asarray(now.rate)[:, None] * behind * jax.nn.sigmoid(SHARPNESS * depth)
-    washed = (narrow * now.washover * sand * load)[:, None] * kept
+    share = narrow * jnp.where(cell == coast, now.washover, 0).sum()
+    washed = (share * sand * load)[:, None] * kept
     washed *= product_before(1 - kept, back=True)
 
     load, room = load - washed.sum(1), lagoon * depth

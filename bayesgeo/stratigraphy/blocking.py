@@ -13,6 +13,7 @@ SLICES, MOST_SLICES, STRETCHES = 30, 300, 40
 # The errors that are expected where none are stated: in φ, and as shares of the greatest
 # thickness and of the span of ages.
 LOG_ERROR, THICKNESS_ERROR, DATE_ERROR = 0.2, 0.02, 0.02
+MISMATCH = 0.2  # The share by which a well's units may fail to add up to it, beyond their error.
 
 
 def phi(size: pd.Series) -> pd.Series:
@@ -23,7 +24,8 @@ def phi(size: pd.Series) -> pd.Series:
 class Blocked(NamedTuple):
     """Each table has ``observed`` and ``error``, and ``place`` if its noise is correlated.
 
-    ``low`` and ``high`` are shares of a well's thickness, from its base.
+    ``low`` and ``high`` are shares of a well's thickness, from its base. ``samples`` lists the
+    x of the points that a stretch averages.
     """
 
     wells: pd.DataFrame
@@ -54,8 +56,17 @@ def _units(data: Observations, basin: Basin, thickness: pd.Series, error: float)
     """With each well's whole thickness, unless its units already add up to that."""
     units, span = data.units, basin.start - basin.end
     covered = (units["base_age"] - units["top_age"]).groupby(units["well"]).sum()
-    open_ = thickness[covered.reindex(thickness.index, fill_value=0) < span * (1 - 100 * SLACK)]
-    whole = open_.reset_index(name="thickness").assign(top_age=basin.end, base_age=basin.start)
+    open_ = covered.reindex(thickness.index, fill_value=0) < span * (1 - 100 * SLACK)
+    total = units.groupby("well")["thickness"].sum().reindex(thickness.index, fill_value=0)
+    slack = MISMATCH * thickness + 3 * error
+    if (wrong := (total > thickness + slack) | (~open_ & (total < thickness - slack))).any():
+        name = wrong.idxmax()
+        raise InputError(
+            f"The units of well {name!r} add up to {total[name]:.4g} m, but its top and base are "
+            f"{thickness[name]:.4g} m apart. Check both, and their units."
+        )
+    whole = thickness[open_].reset_index(name="thickness")
+    whole = whole.assign(top_age=basin.end, base_age=basin.start)
     units = pd.concat([t for t in (units, whole) if len(t)] or [units], ignore_index=True)
     return _with_error(units, error).rename(columns={"thickness": "observed"})
 
@@ -80,7 +91,9 @@ def blocked(data: Observations, basin: Basin, resolution: float | None = None) -
     along = profile["x"] - profile["x"].min()
     stretch = max(basin.width, along.max() / STRETCHES)
     place = (along / stretch).round().rename("place")
-    profile = profile.groupby(place)[["x", "thickness", "error"]].mean().reset_index()
+    stretches = profile.groupby(place)
+    profile = stretches[["x", "thickness", "error"]].mean()
+    profile = profile.assign(samples=stretches["x"].agg(list)).reset_index()
     dates = _with_error(data.dates, DATE_ERROR * (basin.start - basin.end))
     height, half = data.heights(dates), 0.25 / slices[dates["well"]].to_numpy()
     dates = dates.assign(low=(height - half).clip(0), high=(height + half).clip(None, 1))

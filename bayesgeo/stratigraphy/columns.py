@@ -14,7 +14,6 @@ Name = Literal[
     "well", "x", "top", "base", "depth", "thickness", "age", "top_age", "base_age", "grain_size",
     "gamma", "error",
 ]  # fmt: skip
-SIGMA = r"([12] ?)?(σ|sigma)"
 TITLES: dict[str, str] = {
     "well": r"(well|borehole|core)( name| id)?",
     "x": r"x|distance|position",
@@ -27,7 +26,7 @@ TITLES: dict[str, str] = {
     "base_age": r"(base|bottom) age|age (of |at )?(base|bottom)",
     "grain_size": r"(mean )?grain ?size",
     "gamma": r"gamma( ray)?|gr|gam[mn]?|[sc]gr",
-    "error": rf"(age |thickness )?(± ?)?(error|uncertainty|sd|{SIGMA})( {SIGMA})?",
+    "error": r".*(error|uncertainty|±|\+/?-|σ|sigma|(\b|[12])(sd|se|std|stdev)\b|\b[12]s\b).*",
 }
 LENGTHS = {r"m|met(er|re)s?": 1.0, "km": 1e3, "cm": 1e-2, "mm": 1e-3, r"ft?|feet": 0.3048}
 TIMES = {

@@ -16,6 +16,8 @@ from bayesgeo.stratigraphy.layers import Layers, accumulate
 from bayesgeo.stratigraphy.processes import Diffusion
 
 Faces = Float[Array, "... cell-1"]
+# Each class's share of a flux depends on the mixture that is solved for. A pass cuts the error by 5.
+PASSES = 3
 
 
 def _landward(faces: Faces) -> Array:
@@ -85,11 +87,13 @@ def run(process: Diffusion, basin: Basin, sea_level: Any, supply: Any) -> Layers
         beds, eroded = beds.stripped(floor, top)
         if sorted_:
             flux -= conductance * jnp.diff(change)
-            out = mobility * jnp.maximum(flux, 0) / mixture[:-1]
-            back = mobility * jnp.maximum(-flux, 0) / mixture[1:]
             held = widths * (layer * active + eroded) + fed * inlet * shares[:, None]
-            active = _exchanged(widths * (layer + gained), out, back, held)
-            active /= sum(active)
+            for _ in range(PASSES):
+                out = mobility * jnp.maximum(flux, 0) / mixture[:-1]
+                back = mobility * jnp.maximum(-flux, 0) / mixture[1:]
+                active = _exchanged(widths * (layer + gained), out, back, held)
+                active /= sum(active)
+                mixture = reduce(jnp.add, mobility * active)
         deposit = active * gained
         state = top + change, active, beds.covered(floor, deposit)
         return state, Layers.of_classes(floor, deposit, sizes)

@@ -12,6 +12,7 @@ from bayesgeo.inference.bound import sample_under_bound
 from bayesgeo.inference.kernels import ReversibleJump
 from bayesgeo.inference.moves.end_bend import EndBend
 from bayesgeo.inference.moves.linearised import LinearisedNodes
+from bayesgeo.inference.moves.move import Move
 from bayesgeo.inference.position import Position
 from bayesgeo.stratigraphy.basin import Basin
 from bayesgeo.stratigraphy.blocking import blocked
@@ -29,6 +30,11 @@ PROPOSALS, BENDS = 32, 6
 TAIL = 1e-3
 
 
+def moves(model: SectionModel) -> list[Move]:
+    curves = model.linearisation
+    return [LinearisedNodes(curves, repeats=PROPOSALS), EndBend(curves, repeats=BENDS)]
+
+
 @lru_cache(maxsize=8)
 def kernel(model: SectionModel) -> ReversibleJump:
     """Kept, so that like sections share compiled code."""
@@ -38,10 +44,9 @@ def kernel(model: SectionModel) -> ReversibleJump:
         curves = model.curves(position.values, (edges[1:] + edges[:-1]) / 2)
         return dict(zip(CURVES, curves, strict=True))
 
-    curves = model.linearisation
-    moves = [LinearisedNodes(curves, repeats=PROPOSALS), EndBend(curves, repeats=BENDS)]
+    search = model.linearisation.search
     return ReversibleJump(
-        model, moves=moves, default_moves=False, derived=watched, search=curves.search
+        model, moves=moves(model), default_moves=False, derived=watched, search=search
     )
 
 

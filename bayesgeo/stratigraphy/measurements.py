@@ -27,10 +27,6 @@ class Places(NamedTuple):
         cell = np.minimum(position.astype("int32"), basin.cells - 2)
         return cls(cell, position - cell)
 
-    def __call__(self, values: Float[Array, "... cell"]) -> Float[Array, "... place"]:
-        share = jnp.asarray(self.share, values.dtype)
-        return values[..., self.cell] * (1 - share) + values[..., self.cell + 1] * share
-
     def columns(self, layers: Layers) -> Layers:
         """The layers at these places. A neighbour's grain size counts by its thickness."""
         pair = np.arange(2)[:, None] + self.cell
@@ -38,6 +34,20 @@ class Places(NamedTuple):
         weight = jnp.stack([1 - self.share, self.share]).astype(floor.dtype)
         laid = weight * (thickness + 1e-12)
         return Layers((weight * floor).sum(1), laid.sum(1), (laid * size).sum(1) / laid.sum(1))
+
+
+class Stretches(NamedTuple):
+    """What each cell adds to the mean thickness along each stretch."""
+
+    weights: Float[np.ndarray, "datum cell"]
+
+    @classmethod
+    def of(cls, basin: Basin, samples: pd.Series) -> Self:
+        weights = np.zeros((len(samples), basin.cells))
+        for row, x in zip(weights, samples, strict=True):
+            cell, share = Places.of(basin, x)
+            np.add.at(row, [cell, cell + 1], np.array([1 - share, share]) / len(x))
+        return cls(weights)
 
 
 class Slices(NamedTuple):
@@ -88,15 +98,15 @@ class Measurements(NamedTuple):
     """By type of data: where it is measured, and its values and noise."""
 
     wells: Places
-    layout: dict[str, Places | Slices | Units]
+    layout: dict[str, Stretches | Slices | Units]
     noise: dict[str, Noise]
 
     @classmethod
     def of(cls, data: Blocked, basin: Basin, ages: Float[np.ndarray, " step+1"]) -> Self:
-        layout: dict[str, Places | Slices | Units] = {}
+        layout: dict[str, Stretches | Slices | Units] = {}
         for name, table in data.types.items():
             if name == "thickness":
-                layout[name] = Places.of(basin, table["x"])
+                layout[name] = Stretches.of(basin, table["samples"])
             elif name == "unit":
                 ends = table[["top_age", "base_age"]].to_numpy(float).T
                 steps = np.interp(-ends, -ages, np.arange(len(ages)))
@@ -110,8 +120,8 @@ class Measurements(NamedTuple):
         columns, found = apart(self.wells.columns(layers)), {}
         surfaces = apart(columns.surfaces())
         for name, where in self.layout.items():
-            if isinstance(where, Places):
-                found[name] = where(layers.total())
+            if isinstance(where, Stretches):
+                found[name] = where.weights @ layers.total()
             elif isinstance(where, Units):
                 found[name] = where.thickness(surfaces)
             elif name == "log":

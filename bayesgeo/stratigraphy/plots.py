@@ -38,7 +38,8 @@ def plot_history(
     """
     ax, table = axes_or_new(ax, result), history(result, name)
     ages, draws = _ages(ax, result), flat(result["posterior"][name])
-    edges = np.linspace(np.quantile(draws, 0.001), np.quantile(draws, 0.999), BINS + 1)
+    low, high = np.quantile(draws, [0.01, 0.99], axis=0)
+    edges = np.linspace(low.min(), high.max(), BINS + 1)
     density = np.array([np.histogram(column, edges)[0] for column in draws.T]).T / len(draws)
     middles, scale = (edges[1:] + edges[:-1]) / 2, PowerNorm(0.6)
     mesh = ax.pcolormesh(

@@ -115,17 +115,21 @@ def _frame(table: Table, kind: str, reading: Reading, notes: list[str]) -> pd.Da
     frame = pd.DataFrame(index=[number for number, _ in table.rows])
     for name, index, own in zip(wanted, indices, values, strict=True):
         like = name if name != "error" else "age" if kind == "dates" else "thickness"
-        if name in ("grain_size", "gamma"):
-            own[np.isin(own, find_nulls(own, ())[0])] = np.nan
-        elif np.isnan(own).any():
-            raise table.error("a number is missing.", frame.index[np.isnan(own).argmax()], index)
+        own[np.isin(own, find_nulls(own, ())[0])] = np.nan
+        if name not in ("grain_size", "gamma") and (gaps := np.isnan(own)).any():
+            fault = "a number is missing, or a null code stands for it."
+            raise table.error(fault, frame.index[gaps.argmax()], index)
         scale = _factor(table, index, name, like, reading)
         frame[name] = 1000 * 2.0 ** -own.clip(-99, 99) if np.isnan(scale) else scale * own
         if name == "error":
-            frame[name] /= (
-                sigma := 2 if re.search(r"2[ _]?[σs]", table.header[index].casefold()) else 1
-            )
+            sigma = 2 if re.search(r"2[ _-]?[σs]|95", table.header[index].casefold()) else 1
+            frame[name] /= sigma
             notes.append(f"{table.header[index]!r} was taken as {sigma}σ.")
+    if kind == "thickness" and ({"top_age", "base_age"} & {*names} or not frame["x"].is_unique):
+        raise table.error(
+            "a profile gives the whole section's thickness, once at each x. Units need the columns "
+            "well, top age, base age and thickness."
+        )
     if named:
         frame["well"] = [text(row[index := names.index("well")]) for _, row in table.rows]
         if (blank := frame["well"] == "").any():

@@ -91,7 +91,7 @@ def plot_wheeler(source: xr.DataTree | xr.Dataset, *, ax: Axes | None = None) ->
     )
     ax.plot(section["shoreline"], section["age"], color=RED, linewidth=1.2, label="Shoreline")
     ax.set(ylim=(ages[0], ages[-1]), ylabel=f"Age ({source.attrs['time_unit']})")
-    ax.legend(loc="upper left", fontsize="small", frameon=False)
+    ax.legend(loc="upper left", fontsize="small", framealpha=1)
     return ax
 
 

@@ -41,7 +41,7 @@ def _wave_base(depth: Cells, shore: Cells, base: Array, soft: bool) -> tuple[Arr
         return jnp.clip(depth[-1], WET, base), 1
     order = jnp.arange(len(depth), dtype=depth.dtype)
     last = jnp.where((depth < base) | (shore == 0), order, 0).max()
-    return jnp.maximum(depth[last.astype("int32")], 1e-9), order <= last
+    return jnp.maximum(depth[last.astype("int32")], 1e-9), order < last
 
 
 def _room(depth: Cells, offered: Array, soft: bool) -> Cells:
@@ -75,6 +75,7 @@ def run(waves: Waves, basin: Basin, sea_level: Any, supply: Any) -> Layers:
     dtype = jnp.float32 if soft else jnp.result_type(float)
     ages, weather, sizes = waves.ages(basin), waves.weather(basin), np.array(basin.grain_sizes)
     durations, inside = -np.diff(ages), np.arange(basin.cells) < basin.cells - 1
+    sinking = basin.subsidence_rate
     datum = basin.surface.mean()  # Single precision needs small elevations.
     rates = basin.width / (weather.reach[:, None] * climate.travel(sizes))
     forcing = {
@@ -87,7 +88,7 @@ def run(waves: Waves, basin: Basin, sea_level: Any, supply: Any) -> Layers:
         "fallout": waves.fallout * durations[:, None] * (sizes == sizes[0]),
         "barrier": barrier.Forcing(
             rates,
-            waves.washover * (jnp.diff(sea_level) >= 0),
+            waves.washover * (jnp.diff(sea_level)[:, None] >= -np.outer(durations, sinking)),
             waves.tide * durations * YEARS[basin.time_unit] * (np.arange(basin.steps) % 2 == 0),
         ),
     }

@@ -1,0 +1,62 @@
+"""Simulation-based calibration of a section's histories, on a small grid."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from proofs import DRAWS, Calibration, truth_ranks
+
+import bayesgeo as bg
+from bayesgeo.inference.prior import prior_draw
+from bayesgeo.stratigraphy import Basin, Waves, drill, fitting, noise, simulate
+from bayesgeo.stratigraphy.blocking import blocked
+from bayesgeo.stratigraphy.measurements import Measurements
+from bayesgeo.stratigraphy.model import SectionModel
+from bayesgeo.stratigraphy.options import Prior
+
+BASIN = Basin(profile=[(0, 15), (7000, -25)], start=2000, cells=32, steps=20, grain_sizes=(20, 200))
+PRIOR = Prior((-5, 5), (0, 30), mean_nodes=2)
+AGES = np.linspace(100, 1900, 7)
+
+
+def design(process, basin=BASIN, roughness=1):
+    """Three wells, with four units each, and ``roughness`` times the usual errors."""
+    horizons = basin.start * np.array([0.25, 0.5, 0.75])
+    data = drill(simulate(basin, process, 0, 15), [2500, 3200, 3900], horizons=horizons)
+    blocks = blocked(data, basin, 1.5)
+    for table in blocks.types.values():
+        table["error"] *= roughness
+    return Measurements.of(blocks, basin, process.ages(basin))
+
+
+def observe(model, data, key, draw):
+    """``data`` with the values that ``draw`` predicts, plus noise from the prior."""
+    predicted = data.predict(model.layers(jax.tree.map(jnp.nan_to_num, draw)), model.ages)
+    noises = {}
+    for number, (name, own) in enumerate(data.noise.items()):
+        keys = jax.random.split(jax.random.fold_in(key, number), 3)
+        length = jax.random.randint(keys[0], (), 0, len(own.kept))
+        scale = jnp.sqrt(noise.DEGREES / jax.random.chisquare(keys[1], noise.DEGREES))
+        kept, fresh = (jnp.asarray(array)[length] for array in (own.kept, own.fresh))
+        steps = kept, fresh * jax.random.normal(keys[2], kept.shape)
+        _, series = jax.lax.scan(lambda last, now: (now[0] * last + now[1],) * 2, 0.0, steps)
+        noises[name] = own._replace(observed=predicted[name] + scale * own.error * series)
+    return (data._replace(noise=noises),)
+
+
+def calibrate(datasets, thinning, roughness=1):
+    """For sea level, and for supply."""
+    model, data = SectionModel(Waves(), BASIN, PRIOR, 6), design(Waves(), BASIN, roughness)
+
+    def truth_and_data(program, keys, _):
+        truth = prior_draw(program, keys[0])
+        return truth, observe(model, data, keys[1], truth)
+
+    def statistics(draw):
+        return draw["k"], draw["supply_k"], *model.curves(jax.tree.map(jnp.nan_to_num, draw), AGES)
+
+    search, moves = model.linearisation.search, fitting.moves(model)
+    kernel = bg.ReversibleJump(model, moves=moves, default_moves=False, search=search)
+    inputs = np.arange(datasets)
+    ranks = truth_ranks(kernel, (data,), truth_and_data, inputs, statistics, DRAWS, thinning)
+    sea_level = (array[:, : -len(AGES)] for array in ranks)
+    return Calibration.of(*sea_level, len(AGES)), Calibration.of(*ranks, len(AGES))
