@@ -2,7 +2,9 @@
 
 import sys
 import timeit
+import warnings
 from functools import partial
+from pathlib import Path
 from unittest import mock
 
 import barsim
@@ -12,14 +14,18 @@ import pandas as pd
 import peer
 import pybarsim
 from barsim import AGES, BASIN, KNOWN, NAMES, STUDY
-from problems import TESTS  # noqa: F401  It puts the tests on the path.
-from stratigraphy_calibration import calibrate
 
+import bayesgeo as bg
 from bayesgeo import stratigraphy
+from bayesgeo.inference.prior import numbered_key, prior_draw
+from bayesgeo.inference.program import bind
 from bayesgeo.posterior.diagnostics import r_hat_and_ess
-from bayesgeo.stratigraphy import Diffusion, Waves
+from bayesgeo.stratigraphy import Diffusion, Waves, fitting
 
-BATCH, PROPOSALS = 4, 25_000
+sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
+import stratigraphy_calibration as small
+
+BATCH, PROPOSALS, TRUTHS, SWEEPS = 4, 25_000, 80, 1000
 fit = partial(stratigraphy.fit, progress_bar=False)
 
 
@@ -97,8 +103,30 @@ def rate():
 
 
 def coverage():
-    for name, found in zip(NAMES, calibrate(200, 40), strict=True):
-        print(name, found)
+    """The bands of eight chains on a small grid, converged or not, for truths from the prior."""
+    warnings.simplefilter("ignore", bg.ConvergenceWarning)
+    model, layout, covered, r_hats = small.MODEL, small.design(Waves()), [], []
+    ages = barsim.WATCHED * small.BASIN.start / BASIN.start
+
+    @jax.jit
+    def synthetic(seed):
+        truth = prior_draw(bind(model, (layout,), {}), numbered_key(seed, 0))
+        return model.curves(truth, ages), *small.observe(
+            model, layout, numbered_key(seed, 1), truth
+        )
+
+    for seed in range(TRUTHS):
+        with jax.enable_x64():
+            truth, data = jax.device_get(synthetic(seed))
+        options = {"max_sweeps": SWEEPS, "seed": seed, "progress_bar": False, "annotate": False}
+        result = bg.sample(fitting.kernel(model), data, **options)
+        draws = np.stack([result["posterior"][name] for name in NAMES], -2)
+        low, high = np.quantile(draws, [0.025, 0.975], axis=(0, 1))
+        covered.append(((low <= truth) & (truth <= high)).mean(1))
+        r_hats.append(float(result["diagnostics"]["r_hat"].max()))
+    for name, own in zip(NAMES, np.transpose(covered), strict=True):
+        print(f"{name}: {own.mean():.1%} ± {own.std() / TRUTHS**0.5:.1%}")
+    print("Quartiles of R-hat:", np.quantile(r_hats, [0.25, 0.5, 0.75]).round(3))
 
 
 def flume():

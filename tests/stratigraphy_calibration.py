@@ -13,15 +13,16 @@ from bayesgeo.stratigraphy.measurements import Measurements
 from bayesgeo.stratigraphy.model import SectionModel
 from bayesgeo.stratigraphy.options import Prior
 
-BASIN = Basin(profile=[(0, 15), (7000, -25)], start=2000, cells=32, steps=20, grain_sizes=(20, 200))
+BASIN = Basin(profile=[(0, 15), (7000, -25)], start=2000, cells=32, steps=24, grain_sizes=(20, 200))
 PRIOR = Prior((-5, 5), (0, 30), mean_nodes=2)
+MODEL = SectionModel(Waves(), BASIN, PRIOR, 6)
 AGES = np.linspace(100, 1900, 7)
 
 
 def design(process, basin=BASIN, roughness=1):
-    """Three wells, with four units each, and ``roughness`` times the usual errors."""
-    horizons = basin.start * np.array([0.25, 0.5, 0.75])
-    data = drill(simulate(basin, process, 0, 15), [2500, 3200, 3900], horizons=horizons)
+    """Six wells with eight units each, and ``roughness`` times the usual errors."""
+    horizons = basin.start * np.arange(1, 8) / 8
+    data = drill(simulate(basin, process, 0, 15), np.linspace(2000, 4500, 6), horizons=horizons)
     blocks = blocked(data, basin, 1.5)
     for table in blocks.types.values():
         table["error"] *= roughness
@@ -43,9 +44,9 @@ def observe(model, data, key, draw):
     return (data._replace(noise=noises),)
 
 
-def calibrate(datasets, thinning, roughness=1):
-    """For sea level, and for supply."""
-    model, data = SectionModel(Waves(), BASIN, PRIOR, 6), design(Waves(), BASIN, roughness)
+def calibrate(datasets, thinning, roughness):
+    """For sea level, and for supply. Each has one chain, so the data must leave one mode."""
+    model, data = MODEL, design(Waves(), BASIN, roughness)
 
     def truth_and_data(program, keys, _):
         truth = prior_draw(program, keys[0])

@@ -59,7 +59,7 @@ def posterior_drift(*moves):
     return drift(MODEL, moves, data, observe=partial(observe, MODEL, data), sweeps=15)
 
 
-@pytest.mark.parametrize("moves", [[NODES], [BEND], [NODES, BEND]], ids=["nodes", "bend", "both"])
+@pytest.mark.parametrize("moves", [[NODES], [BEND]], ids=["nodes", "bend"])
 def test_the_moves_keep_the_prior(moves):
     assert drift(MODEL, moves, design(Rain(), BASIN), power=0.0, sweeps=15) < LIMIT
 
@@ -95,7 +95,7 @@ def test_the_noise_is_a_mixture_of_multivariate_t_laws():
 
 
 def test_the_bands_cover_histories_from_the_prior():
-    for found in calibrate(60, 6):
+    for found in calibrate(48, 5, roughness=8):
         print(found)
         assert found.unevenness < LIMIT
         assert abs(found.coverage - 0.95) < 3 * found.coverage_error

@@ -16,7 +16,7 @@ from bayesgeo.stratigraphy.layers import Layers, accumulate
 from bayesgeo.stratigraphy.processes import Diffusion
 
 Faces = Float[Array, "... cell-1"]
-# Each class's share of a flux depends on the mixture that is solved for. A pass cuts the error by 5.
+# Classes share a flux by the mixture that is being solved for. Each pass cuts the error by 5.
 PASSES = 3
 
 

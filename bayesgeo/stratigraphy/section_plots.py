@@ -65,7 +65,10 @@ def plot_section(source: xr.DataTree | xr.Dataset, *, ax: Axes | None = None) ->
     ax, (section, wells) = axes_or_new(ax, source), _parts(source)
     shown, surfaces = _frame(ax, section, wells), section["elevation"].to_numpy()
     edges = _between(surfaces)
-    sizes = section["grain_size"].where(section["thickness"] > 1e-4 * section["thickness"].max())
+    # Where a layer pinches out, it is drawn into the next cell with its own colour.
+    weight = section["thickness"].to_numpy() + 1e-12
+    moment = weight * section["grain_size"].to_numpy()
+    sizes = _between(_between(moment)) / _between(_between(weight))
     _sizes(ax, _between(section["x"].to_numpy()) + 0 * edges, edges, sizes, section, shown)
     lines = surfaces[np.linspace(0, len(surfaces) - 1, 11).astype(int)]
     ax.plot(section["x"], lines.T, color="black", linewidth=0.35)
