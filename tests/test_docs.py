@@ -48,5 +48,14 @@ def test_the_example_of_regions_runs():
     assert list(names["partitions"].groups(names["result"])["region"]) == [1, 1, 2, 2]
 
 
+def test_the_examples_of_sections_run():
+    names = run_examples("stratigraphy.md")
+    table = names["stratigraphy"].history(names["result"])
+    truth = 3 - table.index / 400
+    assert ((table["low"] < truth) & (truth < table["high"])).mean() > 0.8
+    assert np.abs(table["mean"] - truth).mean() < 0.5
+    np.testing.assert_allclose(names["blanket"]["thickness"].sum() * 7000 / 31, 15 * 2000)
+
+
 def test_the_examples_of_building_blocks_run():
     assert "flow_scale" in run_examples("parts.md")["result"].posterior

@@ -39,6 +39,7 @@ class Sampler(Strict):
     max_minutes: float | None = Field(default=None, gt=0)
     max_sweeps: int | None = Field(default=None, ge=1)
     cores: int | None = Field(default=None, ge=1)
+    parallel_tempering: bool | None = None
 
 
 class _Study(Strict):
