@@ -1,5 +1,6 @@
 from . import ages as ages
 from . import changepoints as changepoints
+from . import facies as facies
 from . import partitions as partitions
 from . import stratigraphy as stratigraphy
 from . import thermochron as thermochron

@@ -1,21 +1,26 @@
 """The command line. Each command builds studies, and all of them run by one path."""
 
 import gc
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import platformdirs
 import typer
+from typer.core import TyperCommand
 
 import bayesgeo as bg
 from bayesgeo.ages.options import Family
 from bayesgeo.changepoints.options import Prior, Shape
+from bayesgeo.facies.options import MethodName
+from bayesgeo.facies.options import Settings as Facies
 from bayesgeo.studies.study import Study, load, validate
 from bayesgeo.tables.table import InputError
 from bayesgeo.thermochron.options import Unsupported
 
 BAD_INPUT, NOT_CONVERGED = 2, 3
+VECTORS = "--shape", "--spacing", "--origin", "--proportions"
 
 app = typer.Typer(
     help="Bayesian inference for Earth science, where the number of unknowns is itself unknown.",
@@ -206,6 +211,53 @@ def thermal(
         sampler=_given(seed=seed, ess=ess, max_minutes=max_minutes),
     )
     _execute(lambda: [(file[0].stem, validate(settings, "options"))], out, overwrite)
+
+
+class _Vectors(TyperCommand):
+    """Options that take any number of values, which Click cannot count."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        spread, option = list[str](), None
+        for word in args:
+            if option and re.fullmatch(r"-?[\d.]+(e[-+]?\d+)?", word):
+                spread += [word] if spread[-1] == option else [option, word]
+            else:
+                spread.append(word)
+                option = word if word in VECTORS else None
+        return super().parse_args(ctx, spread)
+
+
+@app.command(cls=_Vectors)
+def facies(
+    shape: Annotated[list[int], _option("The numbers of cells: NX NY [NZ].")],
+    training_image: Annotated[
+        Path | None, _option("A GSLIB or CSV grid, or a network.npz.")
+    ] = None,
+    variogram: Annotated[
+        Path | None, _option("TOML or GSLIB; by default, fitted to --hard.")
+    ] = None,
+    hard: Annotated[Path | None, _option("Points of known facies, as GSLIB or CSV.")] = None,
+    realizations: Annotated[int | None, _option("How many to draw. Default: 20.")] = None,
+    proportions: Annotated[list[float] | None, _option("One for each code, in order.")] = None,
+    spacing: Annotated[list[float] | None, _option("The sides of a cell. Default: 1.")] = None,
+    origin: Annotated[list[float] | None, _option("The centre of the first cell.")] = None,
+    soft: Annotated[Path | None, _option("Points with a probability for each facies.")] = None,
+    trend: Annotated[Path | None, _option("A grid or map of proportions.")] = None,
+    vertical: Annotated[Path | None, _option("Proportions by z.")] = None,
+    secondary: Annotated[Path | None, _option("A grid that the hard data calibrate.")] = None,
+    mask: Annotated[Path | None, _option("A grid of 1 and 0, or the cells wanted.")] = None,
+    method: Annotated[MethodName | None, _option("Default: network, or gaussian.")] = None,
+    out: Out = None,
+    seed: Seed = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Simulate facies on a grid, from a training image or a variogram, honouring the data."""
+    settings = _given(
+        **{name: value for name, value in locals().items() if name in Facies.model_fields}
+    )
+    settings |= {"model": "facies", "sampler": _given(seed=seed)}
+    name = (training_image or variogram or hard or Path("facies")).stem
+    _execute(lambda: [(name, validate(settings, "options"))], out, overwrite)
 
 
 @app.command()

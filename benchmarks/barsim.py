@@ -25,7 +25,7 @@ NAMES, AGES = ("sea_level", "supply"), stratigraphy.Waves().ages(BASIN)
 KNOWN = [np.array(sorted(STUDY["known"][name]), float) for name in NAMES]
 WATCHED = BASIN.start * (np.arange(WATCHED_AGES) + 0.5) / WATCHED_AGES
 CORE = {"tidal_amplitude": 0.0, "washover_fraction": 0.0, "fallout_rate_shoreface": 0.0}
-# Steps in age and value, chosen so that about a third of each are accepted.
+# Steps in age and value, about as wide as the posterior.
 STEPS = {"sea_level": (100, 0.3), "supply": (600, 3)}
 
 
@@ -68,7 +68,7 @@ def problem(data):
         shift, step = STEPS[name]
         value, end, start = (uniform(n, *STUDY[name], step) for n in ("value", "end", "start"))
         inner = [uniform("age", 0, BASIN.start, shift), value]
-        spaces.append(space(name, n_dimensions_min=0, n_dimensions_max=15, parameters=inner))
+        spaces.append(space(name, n_dimensions_min=1, n_dimensions_max=15, parameters=inner))
         spaces.append(space(f"{name}_ends", 1, parameters=[end, start]))
         inside = {"age": known[1:-1, 0].copy(), "value": known[1:-1, 1].copy()}
         first[name] = bayesbay.ParameterSpaceState(len(known) - 2, inside)

@@ -1,4 +1,4 @@
-"""Checks and times every example study on a GPU, beside the same machine's CPU. For Linux.
+"""Checks and times the example studies that have chains on a GPU, beside the same machine's CPU. For Linux.
 
 `sweeps` times a sweep of few chains and of many. `whole` runs each study with its defaults, and
 compares the two posteriors. Name studies after the mode to run only those.
@@ -94,6 +94,6 @@ def whole(pool, names):
 
 if __name__ == "__main__":
     mode, *names = sys.argv[1:]
-    names = names or sorted(path.parent.name for path in MODELS.glob("*/study.toml"))
+    names = names or sorted({path.parent.name for path in MODELS.glob("*/study.toml")} - {"facies"})
     with ProcessPoolExecutor(mp_context=get_context("spawn"), max_tasks_per_child=1) as pool:
         {"sweeps": sweeps, "whole": whole}[mode](pool, names)

@@ -25,7 +25,7 @@ from bayesgeo.stratigraphy import Diffusion, Waves, fitting
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 import stratigraphy_calibration as small
 
-BATCH, PROPOSALS, TRUTHS, SWEEPS = 4, 25_000, 80, 1000
+BATCH, PROPOSALS, TRUTHS, SWEEPS = 4, 20_000, 80, 1000
 fit = partial(stratigraphy.fit, progress_bar=False)
 
 

@@ -8,7 +8,8 @@ import numpy as np
 import xarray as xr
 
 from bayesgeo.inference.arguments import Arguments
-from bayesgeo.inference.chains import Chains, usable_cores
+from bayesgeo.inference.chains import Chains
+from bayesgeo.inference.cores import usable_cores
 from bayesgeo.inference.driver import FEWEST_CHAINS, require, share_chains, sweeping_kernel
 from bayesgeo.inference.progress import Progress
 from bayesgeo.inference.results import dataset

@@ -1,6 +1,5 @@
 """Compiled chains: vectorised in groups, with one group on each core."""
 
-import os
 import time
 from collections.abc import Callable
 from concurrent.futures import Executor
@@ -38,13 +37,6 @@ class Kernel(Protocol):
     def advance(self, program: Program, state: Any, adapting: Array, /) -> Any: ...
     def cold(self, state: Any, /) -> Any: ...
     def record(self, program: Program, state: Any, /) -> tuple[Values, Values]: ...
-
-
-def usable_cores() -> int:
-    """How many groups of chains to run at once. One group fills an accelerator."""
-    if jax.default_backend() != "cpu":
-        return 1
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclass(frozen=True)

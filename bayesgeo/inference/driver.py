@@ -13,7 +13,8 @@ from numpyro.infer import HMC, NUTS, init_to_median
 
 from bayesgeo.inference import annotation, defaults, stones
 from bayesgeo.inference.arguments import Arguments
-from bayesgeo.inference.chains import BLOCK, Chains, Kernel, usable_cores
+from bayesgeo.inference.chains import BLOCK, Chains, Kernel
+from bayesgeo.inference.cores import usable_cores
 from bayesgeo.inference.kernels import Metropolis, ReversibleJump, Sweeps
 from bayesgeo.inference.nuts import Nuts
 from bayesgeo.inference.prior import require_proper

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Mapping
-from importlib.metadata import version
 from typing import Any
 
 import jax
@@ -16,7 +15,7 @@ from bayesgeo.inference.schedule import Sampled
 from bayesgeo.inference.structure import Site
 from bayesgeo.inference.tempering import Tempered
 from bayesgeo.posterior.draws import stored
-from bayesgeo.posterior.storage import FORMAT_VERSION
+from bayesgeo.posterior.storage import provenance
 
 
 def dataset(
@@ -101,8 +100,7 @@ def assemble(
         **kernel.attributes,
         "sweeps": chains.sweeps,
         "thinning": sampled.thinning,
-        "format_version": FORMAT_VERSION,
-        **{f"{name}_version": version(name) for name in ("bayesgeo", "jax", "numpyro")},
+        **provenance(),
     }
     filled = {name: group for name, group in groups.items() if group.data_vars}
     return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attributes), **filled})

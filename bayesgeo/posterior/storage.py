@@ -3,11 +3,18 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.metadata import version
 from pathlib import Path
 
 import xarray as xr
 
 FORMAT_VERSION = 1
+
+
+def provenance() -> dict[str, int | str]:
+    """The versions of the format and of the code, for a result's attributes."""
+    versions = {f"{name}_version": version(name) for name in ("bayesgeo", "jax", "numpyro")}
+    return {"format_version": FORMAT_VERSION, **versions}
 
 
 @contextmanager

@@ -1,7 +1,8 @@
 """What a model gives the runner: jobs to sample, and what it finds in their results."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -22,6 +23,7 @@ class Findings:
 
     ``answer`` opens the report, then the table ``shown`` under its ``caption``;
     ``answers`` join the summary, and ``tables`` are saved as CSV and ``grids`` as NetCDF.
+    Each of ``writers`` saves the file of its name.
     """
 
     answer: list[str]
@@ -31,6 +33,7 @@ class Findings:
     figures: list[Exhibit]
     tables: dict[str, pd.DataFrame]
     grids: dict[str, xr.Dataset] = field(default_factory=dict)
+    writers: Mapping[str, Callable[[Path], None]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

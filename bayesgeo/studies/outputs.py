@@ -64,8 +64,9 @@ def complete(job: Job, study: Study, folder: Path) -> dict[str, Any]:
     summary = (
         _common_summary(job, study, result, doubts) | {"answer": findings.answer} | findings.answers
     )
-    trace = partial(bg.plot_trace, result, "log_likelihood")
-    figures = [*findings.figures, Exhibit("trace", "The trace of the log-likelihood.", trace)]
+    figures, trace = list(findings.figures), partial(bg.plot_trace, result, "log_likelihood")
+    if "sample_stats" in result:
+        figures.append(Exhibit("trace", "The trace of the log-likelihood.", trace))
     images = {exhibit: report.draw(exhibit) for exhibit in figures}
     for name, table in findings.tables.items():
         with atomic(folder / f"{name}.csv") as path:
@@ -78,6 +79,8 @@ def complete(job: Job, study: Study, folder: Path) -> dict[str, Any]:
     for name, grid in findings.grids.items():
         with atomic(folder / f"{name}.nc") as path:
             grid.to_netcdf(path, engine="scipy")  # The classic format, which any GIS opens.
+    for name, write in findings.writers.items():
+        write(folder / name)
     contents = {f"{exhibit.name}.svg": image for exhibit, image in images.items()}
     contents[REPORT] = report.render(summary, result, findings, images).encode()
     contents[SUMMARY] = to_json(summary, indent=2, inf_nan_mode="null")

@@ -7,12 +7,21 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from bayesgeo.studies import ages, changepoints, own_model, partitions, stratigraphy, thermal
+from bayesgeo.studies import (
+    ages,
+    changepoints,
+    facies,
+    own_model,
+    partitions,
+    stratigraphy,
+    thermal,
+)
 from bayesgeo.studies.job import Job
 from bayesgeo.studies.outputs import file_names
 from bayesgeo.studies.study import (
     AgesStudy,
     ChangepointsStudy,
+    FaciesStudy,
     PartitionsStudy,
     StratigraphyStudy,
     Study,
@@ -58,6 +67,8 @@ def _jobs(study: Study) -> list[Job]:
         return partitions.jobs(study)
     if isinstance(study, StratigraphyStudy):
         return stratigraphy.jobs(study)
+    if isinstance(study, FaciesStudy):
+        return facies.jobs(study)
     return own_model.jobs(study)
 
 

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field
 from bayesgeo.ages.options import LARGEST_BOUND, Family, Priors
 from bayesgeo.changepoints.options import LARGEST_BOUND as MOST_SEGMENTS
 from bayesgeo.changepoints.options import Prior, Shape
+from bayesgeo.facies.options import Settings as FaciesSettings
 from bayesgeo.partitions.options import Settings as PartitionSettings
 from bayesgeo.stratigraphy.basin import Basin
 from bayesgeo.stratigraphy.columns import Reading
@@ -29,10 +30,13 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
-class Sampler(Strict):
+class Seed(Strict):
+    seed: int = Field(default=0, ge=0, lt=2**63)
+
+
+class Sampler(Seed):
     """Arguments of ``bg.sample``. Those left out keep its defaults."""
 
-    seed: int = Field(default=0, ge=0, lt=2**63)
     ess: float | None = Field(default=None, ge=1, le=1e6)
     num_chains: int | None = Field(default=None, ge=2, le=4096)
     num_warmup: int | None = Field(default=None, ge=0, le=10**9)
@@ -124,6 +128,18 @@ class StratigraphyStudy(_Study, SectionSettings, Reading):
     known: dict[Literal["sea_level", "supply"], Annotated[list[Range], Field(min_length=1)]] = {}
 
 
+class FaciesStudy(FaciesSettings):
+    """Realizations of facies on a grid."""
+
+    model: Literal["facies"]
+    description: str = ""
+    sampler: Seed = Seed()
+
+    @property
+    def data(self) -> list[Path]:
+        return [value for _, value in self if isinstance(value, Path)]
+
+
 class OwnStudy(_OneFile):
     """The function ``model`` in a Python file, called with the columns that it names."""
 
@@ -131,7 +147,13 @@ class OwnStudy(_OneFile):
 
 
 Study = (
-    AgesStudy | ChangepointsStudy | ThermalStudy | PartitionsStudy | StratigraphyStudy | OwnStudy
+    AgesStudy
+    | ChangepointsStudy
+    | ThermalStudy
+    | PartitionsStudy
+    | StratigraphyStudy
+    | FaciesStudy
+    | OwnStudy
 )
 BUILT_IN: dict[str, type[Study]] = {
     "ages": AgesStudy,
@@ -139,6 +161,7 @@ BUILT_IN: dict[str, type[Study]] = {
     "thermal": ThermalStudy,
     "partitions": PartitionsStudy,
     "stratigraphy": StratigraphyStudy,
+    "facies": FaciesStudy,
 }
 
 
@@ -155,8 +178,8 @@ def validate(settings: dict[str, Any], source: str, folder: Path = Path()) -> St
         raise InputError(f'{source}: set model = {names}, or name a file as in model = "model.py".')
     study = kind.checked(settings, source)
     paths: dict[str, Any] = {name: folder / v for name, v in study if isinstance(v, Path)}
-    if isinstance(study.data, list):
-        paths["data"] = [folder / path for path in study.data]
+    if isinstance(files := dict(study).get("data"), list):
+        paths["data"] = [folder / path for path in files]
     return study.model_copy(update=paths)
 
 

@@ -14,7 +14,7 @@ from blackjax.smc import base as smc
 from blackjax.smc import ess, resampling, solver
 from scipy import stats
 
-from bayesgeo.inference.chains import usable_cores
+from bayesgeo.inference.cores import usable_cores
 from bayesgeo.inference.evidence.population import Mover, Particles, Population
 from bayesgeo.inference.prior import log_mean
 from bayesgeo.inference.progress import Progress
