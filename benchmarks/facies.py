@@ -63,7 +63,8 @@ def describe(name, image, result, seconds):
     print(
         f"| {name} | {seconds:.2f} | {np.abs(shares).max():.3f} "
         f"| {np.mean([divergence(own, image) for own in draws]):.4f} "
-        f"| {divergence(image[:half], image[half:]):.4f} | {np.mean(joined[1:]):.3f} | {joined[0]:.2f} "
+        f"| {divergence(image[:half], image[half:]):.4f} "
+        f"| {np.mean(joined[1:]):.3f} | {joined[0]:.2f} "
         f"| {result['diagnostics']['found'].sel(quantity='variogram error'):.2f} "
         f"| {bool(result.attrs['converged'])} |",
         flush=True,
@@ -72,7 +73,8 @@ def describe(name, image, result, seconds):
 
 def images(*cases):
     print(
-        "| Image | CPU-s | Proportion error | Divergence | Of its halves | Connectivity | Its own | Variogram error | Converged |"
+        "| Image | CPU-s | Proportion error | Divergence | Of its halves | Connectivity | Its own "
+        "| Variogram error | Converged |"
     )
     for name, count, seed in cases:
         image = facies.read_grid(DATA / name).astype(int)
@@ -158,7 +160,8 @@ def trace(name, model, shape, count, truths):
             .mean(1)
         )
         print(
-            f"  {title}: {values.mean():.3f}; border less interior {gap.mean():+.4f} ± {gap.std() / truths**0.5:.4f}"
+            f"  {title}: {values.mean():.3f}; border less interior "
+            f"{gap.mean():+.4f} ± {gap.std() / truths**0.5:.4f}"
         )
 
 
@@ -204,9 +207,7 @@ def size():
                 time.process_time() - began,
                 resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
             )
-            print(
-                f"{name}, {np.prod(shape):,} cells: {cost:.1f} CPU-s, peak so far {peak / 1e6:.1f} GB"
-            )
+            print(f"{name}, {np.prod(shape):,} cells: {cost:.1f} CPU-s, {peak / 1e6:.1f} GB")
 
 
 if __name__ == "__main__":

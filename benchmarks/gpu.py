@@ -1,4 +1,4 @@
-"""Checks and times the example studies that have chains on a GPU, beside the same machine's CPU. For Linux.
+"""Checks and times the example inversions on a GPU, beside the same machine's CPU. For Linux.
 
 `sweeps` times a sweep of few chains and of many. `whole` runs each study with its defaults, and
 compares the two posteriors. Name studies after the mode to run only those.

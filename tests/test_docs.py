@@ -57,5 +57,13 @@ def test_the_examples_of_sections_run():
     np.testing.assert_allclose(names["blanket"]["thickness"].sum() * 7000 / 31, 15 * 2000)
 
 
+def test_the_examples_of_facies_run():
+    names = run_examples("facies.md")
+    assert names["limit"][0].round(4) == 0.0721
+    assert 0.09 < names["pores"].mean() < 0.14
+    stripes = names["stripes"]["posterior"]["facies"].to_numpy()
+    assert np.abs(np.diff(stripes)).mean() < 0.3 * np.abs(np.diff(stripes, axis=-2)).mean()
+
+
 def test_the_examples_of_building_blocks_run():
     assert "flow_scale" in run_examples("parts.md")["result"].posterior

@@ -18,7 +18,7 @@ from bayesgeo.tables.table import InputError
 
 DIRECTIONS = (0, 0, 1), (0, 1, 0), (1, 0, 0), (0, 1, 1), (0, 1, -1)
 LAGS = (1, 2, 3, 5, 8, 12, 17, 24, 32, 40)
-# A sweep redraws the cells in this many groups, between which the statistics are brought up to date.
+# A sweep redraws the cells in this many groups, and updates the statistics after each.
 GROUPS = 64
 HOT, COLD, PROPORTIONS = 2.0, 0.01, 20.0
 

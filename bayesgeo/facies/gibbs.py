@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from bayesgeo.facies.conditions import UNKNOWN, Conditions
 from bayesgeo.facies.lattice import Lattice
@@ -80,7 +80,7 @@ class Level(NamedTuple):
     adjacent: Int[Array, " 6"]
     free: Bool[Array, " place"]
     zone: Int[Array, " place"]
-    log_likelihood: Float[ArrayLike, "place #realization #facies"]
+    log_likelihood: Float[Array, "place #realization #facies"]
 
 
 @partial(jax.jit, static_argnums=0, donate_argnums=1)
@@ -155,6 +155,9 @@ class _Run:
             np.transpose(np.unravel_index(data, given.grid.sides)),
             model.steered and len(data),
         )
+        if pulled:  # The share of each facies's neighbours that are of another.
+            ratios = np.exp(model.support(np.eye(3, dtype=int)[np.greater(given.grid.sides, 1)]))
+            self.edge = (1 - np.diagonal(ratios.mean(0)) * model.proportions).clip(0)
         self.stencils = [
             Stencil.of(cells, own, model.support) if pulled else None for own in self.lattices
         ]
@@ -163,7 +166,7 @@ class _Run:
         def flat(values: np.ndarray, rim: float | None) -> np.ndarray:
             return lattice.flat(lattice.rimmed(values[lattice.nodes], rim), 0, self.size)
 
-        level = Level(
+        arrays = (
             self.model.parameters(number, self.given),
             np.resize(lattice.starts, (self.colours, lattice.starts.shape[1])).astype("int32"),
             np.int32(lattice.chunks),
@@ -172,7 +175,7 @@ class _Run:
             flat(self.zones, None),
             np.zeros((self.size, 1, 1), "float32") if felt is None else flat(felt, 0)[:, None],
         )
-        return jax.device_put(level)
+        return Level(*jax.device_put(arrays))
 
     def _refined(self, index: int, coarse: np.ndarray | None, random: np.random.Generator) -> Any:
         """A level's first state, by node and realization."""
@@ -206,7 +209,7 @@ class _Run:
             return level
         forces = np.zeros((self.size, self.width, len(self.given.codes)), "float32")
         np.add.at(forces, self.lattices[index].places[*stencil.nodes], pull.forces(stencil))
-        return level._replace(log_likelihood=forces)
+        return level._replace(log_likelihood=jax.device_put(forces))
 
     def __call__(self, random: np.random.Generator) -> Batch:
         model, nodes, rows = self.model, None, []
@@ -217,9 +220,11 @@ class _Run:
                 lattice.flat(self._refined(index, nodes, random), UNKNOWN, self.size)
             )
             servo.aim(self.rough[index])
-            if self.rough[index] is None:
-                pull.relax()
-            for _ in range(model.sweeps[index]):
+            sweeps = model.sweeps[index]
+            if stencil is not None and self.rough[index] is None:
+                pull.relax(self.edge)
+                sweeps *= 2  # The pull needs time to grow again.
+            for _ in range(sweeps):
                 order, seed = self._order(len(lattice.starts), random), random.integers(2**31)
                 state = _sweep(
                     model.log_weights, state, self._pulled(index, pull), order, servo.bias, seed

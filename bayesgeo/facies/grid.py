@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -86,3 +86,9 @@ class Grid(Strict):
 
 def spelt(point: np.ndarray) -> str:
     return f"({', '.join(f'{value:.10g}' for value in point)})"
+
+
+def box(reach: Any) -> Int[np.ndarray, "offset 3"]:
+    """Every offset up to ``reach`` either way along each axis, but that of 0."""
+    offsets = np.indices([2 * far + 1 for far in reach]).reshape(3, -1).T - reach
+    return offsets[offsets.any(1)]

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int
 from bayesgeo.facies import statistics
 from bayesgeo.facies.conditions import Conditions, Proportions, split
 from bayesgeo.facies.gibbs import Conditionals
-from bayesgeo.facies.grid import Grid
+from bayesgeo.facies.grid import Grid, box
 from bayesgeo.facies.method import Curves
 from bayesgeo.facies.variogram import Variogram
 
@@ -44,14 +44,13 @@ class IndicatorKriging(Conditionals):
     ) -> None:
         self.codes, self.proportions = split(proportions)
         self.variogram, self.radius, self.scaled = variogram, np.array(radius), scaled
-        box = np.indices(2 * self.radius + 1).reshape(3, -1).T - self.radius
-        self.offsets = box[box.any(1)]
+        self.offsets = box(radius)
 
     def parameters(self, level: int, given: Conditions) -> Weights:
         correlation = getattr(self.variogram, "correlation", self.variogram)
         offsets, sides = np.asarray(self.offsets), np.array(given.grid.sides[::-1])
         sides, lags = np.minimum(sides, 2 * self.radius + 1), offsets * given.grid.cell
-        places = np.indices(sides).reshape(3, -1).T[:, None] + offsets
+        places = np.indices(sides.tolist()).reshape(3, -1).T[:, None] + offsets
         patterns = ((places >= 0) & (places < sides)).all(-1)
         among, toward = correlation(lags - lags[:, None]), correlation(lags)  # type: ignore[operator]
         weights = np.zeros(patterns.shape)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.lax import optimization_barrier as apart
 from jax.scipy.special import ndtr, ndtri
 from jaxtyping import Array, Float, Int
 
@@ -27,13 +28,13 @@ class State(NamedTuple):
 
 def _truncated(low: Array, high: Array, uniform: Array) -> tuple[Array, Array]:
     """A standard normal between bounds, which rises with ``uniform``; and the mass between them."""
+    low, high, uniform = apart((low, high, uniform))
     sign = jnp.where(low + high > 0, -1, 1)  # Only the lower tail keeps its digits.
     first, last = ndtr(sign * low), ndtr(sign * high)
     drawn = sign * ndtri(first + uniform * (last - first))
     nearest = jnp.where(sign < 0, low, high)
-    return jnp.clip(jnp.where(jnp.isfinite(drawn), drawn, nearest), low, high), jnp.abs(
-        last - first
-    )
+    drawn = jnp.clip(jnp.where(jnp.isfinite(drawn), drawn, nearest), low, high)
+    return apart(drawn), jnp.abs(last - first)
 
 
 def _bounds(data: Data, facies: Int[Array, "datum realization"]) -> tuple[Values, Values]:
@@ -48,7 +49,9 @@ def start(data: Data, facies: Int[Array, "datum realization"], level: float) -> 
 
 def _given_others(data: Data, values: Values, index: Array) -> tuple[Array, Array]:
     row = data.precision[index][..., None]
-    return values[index] - (row * values).sum(0) / row[index], row[index] ** -0.5
+    return values[index] - jnp.einsum("df,dfr->fr", row[..., 0], values) / row[index], row[
+        index
+    ] ** -0.5
 
 
 def _relabel(data: Data, state: State, key: Array) -> State:
@@ -77,12 +80,14 @@ def _sweep(data: Data, state: State, key: Array) -> State:
 
     def one(index: Array, values: Values) -> Values:
         mean, spread = _given_others(data, values, index)
-        ends = ((own[index] - mean) / spread for own in (low, high))
-        values = values.at[index].set(mean + spread * _truncated(*ends, uniforms[0, index])[0])
+        first, last = ((own[index] - mean) / spread for own in (low, high))
+        values = values.at[index].set(
+            mean + spread * _truncated(first, last, uniforms[0, index])[0]
+        )
         # Close data pin one another down, so all then move by their covariance with this one
         # (the propagative step), as far as every bound allows.
         along = data.covariance[index][..., None]
-        inverse = 1 / jnp.where(jnp.abs(along) > 1e-12, along, 1e-12)
+        inverse = apart(1 / jnp.where(jnp.abs(along) > 1e-12, along, 1e-12))
         down, up = (jnp.minimum(low - values, 0), jnp.maximum(high - values, 0))
         least = jnp.minimum(down * inverse, up * inverse).max(0)
         most = jnp.maximum(down * inverse, up * inverse).min(0)

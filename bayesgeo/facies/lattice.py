@@ -33,9 +33,12 @@ class Lattice:
         self.size = int(2 * margin + period.prod() * length)
 
         def place(cells: tuple[np.ndarray, ...]) -> np.ndarray:
-            within, colour = zip(*map(np.divmod, cells, period), strict=True)
+            pairs = (divmod(own, n) for own, n in zip(cells, period, strict=True))
+            within, colour = zip(*pairs, strict=True)
             number = (colour[0] * period[1] + colour[1]) * period[2] + colour[2]
-            return margin + number * length + sum(map(np.multiply, within, strides))
+            return (
+                margin + number * length + sum(a * b for a, b in zip(within, strides, strict=True))
+            )
 
         colours = np.indices(np.minimum(period, self.shape)).reshape(3, -1, 1)
         around = np.vstack([(0, 0, 0), offsets]).T[:, None]

@@ -29,15 +29,15 @@ Weights = dict[str, Any]
 
 
 def logits(
-    weights: Weights, neighbours: Int[Array, "neighbour cell"]
+    parameters: Weights, neighbours: Int[Array, "neighbour cell"]
 ) -> Float[Array, "facies cell"]:
     """Facies are the corners of a simplex, and an unknown cell is its centre."""
-    others = jnp.arange(1, len(weights["bias2"]), dtype="int8")[:, None, None]
+    others = jnp.arange(1, len(parameters["bias2"]), dtype="int8")[:, None, None]
     inputs = (neighbours == others).astype("float32") - (neighbours == 0).astype("float32")
     values = inputs.reshape(-1, neighbours.shape[1])
     for layer in range(3):
         values = jax.nn.relu(values) if layer else values
-        values = weights[f"matrix{layer}"] @ values + weights[f"bias{layer}"][:, None]
+        values = parameters[f"matrix{layer}"] @ values + parameters[f"bias{layer}"][:, None]
     return values
 
 

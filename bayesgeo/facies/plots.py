@@ -106,7 +106,7 @@ def plot_entropy(result: xr.DataTree, *, ax: Axes | None = None, **at: float) ->
 
 def plot_variograms(result: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     """Each facies's mean indicator variogram along each axis, with its target dashed."""
-    ax, curves = axes_or_new(ax, result), result["variograms"]
+    ax, curves = axes_or_new(ax, result), result["variograms"].to_dataset()
     names = [name for name in "xyz" if name in curves]
     ax.set_axis_off()
     for number, name in enumerate(names):

@@ -95,7 +95,9 @@ class Plurigaussian(Method):
         with jax.enable_x64():
             data = latent.Data(*jax.device_put((*matrices, low, high, given.soft)))
             starts = [latent.start(data, jnp.tile(first[:, None], width), q) for q in (0.1, 0.9)]
-            history = _gaps(data, *starts) if given.size else {"sweep": [0], "gap": [0.0]}
+            history: dict[str, list] = (
+                _gaps(data, *starts) if given.size else {"sweep": [0], "gap": [0.0]}
+            )
             shared = jax.device_put((spectra.power, cuts.astype("float32"), cells, data.precision))
 
         def make(random: np.random.Generator) -> Batch:

@@ -15,7 +15,8 @@ from bayesgeo.facies.lattice import Lattice
 
 # In nodes: how far a datum pulls, and within what distance it judges.
 REACH, NEAR = 2.0, 1.5
-WEAKEST, STRONGEST, RISE, FALL = 0.5, 30.0, 2.0, 0.8
+WEAKEST, STRONGEST, RISE, FALL = 0.5, 30.0, 2.0, 0.9
+THIN = 12.0
 
 
 class Stencil(NamedTuple):
@@ -35,7 +36,9 @@ class Stencil(NamedTuple):
     ) -> Self:
         """The lattice's rim must be at least two nodes wide."""
         long, spacing = lattice.rim > 0, lattice.spacing
-        nodes = (cells // spacing)[:, None] + np.indices(1 + 3 * long).reshape(3, -1).T - long
+        nodes = (
+            (cells // spacing)[:, None] + np.indices(tuple(1 + 3 * long)).reshape(3, -1).T - long
+        )
         lags = nodes * spacing - cells[:, None]
         distinct, lag = np.unique(lags.reshape(-1, 3), axis=0, return_inverse=True)
         distance = np.where(lags.any(-1), np.linalg.norm(lags / spacing, axis=-1), np.inf)
@@ -64,6 +67,7 @@ class Pull:
         harder = np.minimum(RISE * self.strength + WEAKEST, STRONGEST)
         self.strength = np.where(score < 0, harder, FALL * self.strength)
 
-    def relax(self) -> None:
-        """Once bodies have their shapes, a pull would only keep their edges from the data."""
-        self.strength = 0 * self.strength
+    def relax(self, edge: Float[np.ndarray, " facies"]) -> None:
+        """Once bodies have their shapes, a pull would only keep their edges from the data. But a
+        facies that is mostly ``edge`` is too thin to have been placed yet."""
+        self.strength = (THIN * edge**2).astype("float32")[self.facies[:, 0]]

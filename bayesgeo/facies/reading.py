@@ -135,8 +135,10 @@ def _own_grid(points: pd.DataFrame, path: Path) -> Grid:
     return Grid.checked(settings | {"shape": [round(own[-1]) + 1 for own in steps]}, str(path))
 
 
-def _gridded(path: Path, grid: Grid | None, *wanted: Any) -> dict[Any, np.ndarray]:
-    frame, shape = _read(path, *wanted, "xy")
+def _gridded(
+    path: Path, grid: Grid | None, columns: Columns, wanted: Wanted, what: str | None
+) -> dict[Any, np.ndarray]:
+    frame, shape = _read(path, columns, wanted, what, "xy")
     axes = _axes(list(frame))
     values = (
         frame.drop(columns=axes) if len(frame.columns) > len(axes) else frame[[]].assign(mask=1)
@@ -144,7 +146,7 @@ def _gridded(path: Path, grid: Grid | None, *wanted: Any) -> dict[Any, np.ndarra
     if len(axes) >= 2:
         grid = grid or _own_grid(frame[axes], path)
         if len(axes) < len(grid.shape):  # A map, which serves every layer.
-            grid = Grid(shape=grid.shape[:2], spacing=grid.cell[:2], origin=grid.first[:2])
+            grid = Grid(shape=grid.shape[:2], spacing=(*grid.cell[:2],), origin=(*grid.first[:2],))
         cells = grid.index(frame[axes[: len(grid.shape)]].to_numpy(), f"points in {path}")
         if len(np.unique(cells)) < len(cells):
             raise InputError(f"{path}: several rows lie in one cell.")

@@ -55,7 +55,8 @@ def exact(
     parameters, steps = model.parameters(0, given), []
     for cell, power, digit in zip(free, powers, digits.T, strict=True):
         with jax.enable_x64():
-            scores = model.log_weights(parameters, padded[:, *(cell + margin + offsets).T].T)
+            neighbours = jax.device_put(padded[:, *(cell + margin + offsets).T].T)
+            scores = model.log_weights(parameters, neighbours)
         chances = softmax(np.maximum(np.asarray(scores, float), IMPOSSIBLE), axis=0)
         after = numbers + (np.arange(count)[:, None] - digit) * power
         steps.append(sparse.csr_array((chances.ravel(), (np.tile(numbers, count), after.ravel()))))

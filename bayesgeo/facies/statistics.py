@@ -1,6 +1,7 @@
-"""Statistics of realizations, whose facies are numbered from 0, with -1 in cells that are unused."""
+"""Statistics of realizations, whose facies are numbered from 0, with -1 in unused cells."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -19,23 +20,22 @@ def proportions(facies: Facies, count: int) -> Float[np.ndarray, " facies"]:
     return cells / cells.sum()
 
 
-def variograms(facies: Facies, shares: np.ndarray, lags: dict[int, int]) -> Curves:
-    """Indicator variograms along axes, over the sills p (1 - p), and NaN where there is no pair.
+def variogram(
+    facies: Facies, shares: Any, axis: int, longest: int
+) -> Float[np.ndarray, "facies lag"]:
+    """Indicator variograms along an axis, over the sills p (1 - p), and NaN where there is no pair.
 
     On a large grid they are taken along a sample of its lines.
     """
-    curves = {}
-    for axis, longest in lags.items():
-        lines = np.moveaxis(facies, axis, 0).reshape(facies.shape[axis], -1)
-        lines = np.ascontiguousarray(lines[:, :: facies.size // MOST_CELLS | 1])
-        used, found = lines >= 0, np.empty((len(shares), longest))
-        indicators = [lines == number for number in range(len(shares))]
-        for lag in range(1, longest + 1):
-            pairs = used[lag:] & used[:-lag]
-            unlike = [np.count_nonzero((own[lag:] ^ own[:-lag]) & pairs) for own in indicators]
-            found[:, lag - 1] = np.divide(unlike, 2 * np.count_nonzero(pairs) or np.nan)
-        curves[axis] = found / (shares * (1 - shares))[:, None]
-    return curves
+    lines = np.moveaxis(facies, axis, 0).reshape(facies.shape[axis], -1)
+    lines = np.ascontiguousarray(lines[:, :: facies.size // MOST_CELLS | 1])
+    used, found = lines >= 0, np.empty((len(shares), longest))
+    indicators = [lines == number for number in range(len(shares))]
+    for lag in range(1, longest + 1):
+        both = used[lag:] & used[:-lag]
+        unlike = [np.count_nonzero((own[lag:] ^ own[:-lag]) & both) for own in indicators]
+        found[:, lag - 1] = np.divide(unlike, 2 * np.count_nonzero(both) or np.nan)
+    return found / (shares * (1 - shares))[:, None]
 
 
 def longest_lags(sides: Sequence[int], reach: Sequence[float] | np.ndarray) -> dict[int, int]:
@@ -47,14 +47,14 @@ def longest_lags(sides: Sequence[int], reach: Sequence[float] | np.ndarray) -> d
     return {axis: lag for axis, lag in enumerate(most) if lag}
 
 
-def modelled(variogram: Variogram, grid: Grid, count: int) -> Curves:
-    """The curves that ``variograms`` should find, up to the range."""
+def modelled(model: Variogram, grid: Grid, count: int) -> Curves:
+    """The curves that ``variogram`` should find, up to the range."""
     steps, lags = (
         np.diag(grid.cell)[::-1],
-        longest_lags(grid.sides, (variogram.reach() / grid.cell)[::-1]),
+        longest_lags(grid.sides, (model.reach() / grid.cell)[::-1]),
     )
     return {
-        axis: np.tile(1 - variogram.correlation(np.outer(range(1, n + 1), steps[axis])), (count, 1))
+        axis: np.tile(1 - model.correlation(np.outer(range(1, n + 1), steps[axis])), (count, 1))
         for axis, n in lags.items()
     }
 
@@ -62,7 +62,7 @@ def modelled(variogram: Variogram, grid: Grid, count: int) -> Curves:
 def of_image(image: Facies, count: int, grid: Grid) -> Curves:
     """A training image's curves, over the lags that its networks see best."""
     lags = longest_lags(np.minimum(grid.sides, image.shape).tolist(), [IMAGE_LAG] * 3)
-    return variograms(image, proportions(image, count), lags)
+    return {axis: variogram(image, proportions(image, count), axis, n) for axis, n in lags.items()}
 
 
 def pairs(

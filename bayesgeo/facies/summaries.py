@@ -24,7 +24,7 @@ def realizations(result: xr.DataTree) -> xr.Dataset:
 
 
 def maps(result: xr.DataTree) -> xr.Dataset:
-    """The ``probability`` of each ``code``, the ``most_likely`` facies, and the ``entropy`` in bits."""
+    """Each ``code``'s ``probability``, the ``most_likely`` facies, and the ``entropy`` in bits."""
     draws = realizations(result)["facies"]
     codes = np.array(result.attrs["codes"], draws.dtype)
     chances = np.zeros((len(codes), *draws.shape[1:]), "float32")

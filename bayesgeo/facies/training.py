@@ -11,6 +11,7 @@ import optax
 from jaxtyping import Array, Int
 
 from bayesgeo.facies.conditions import UNKNOWN
+from bayesgeo.facies.grid import box
 from bayesgeo.facies.image import numbered
 from bayesgeo.facies.network import Network, Weights, logits
 from bayesgeo.inference.cores import usable_cores
@@ -27,13 +28,13 @@ FILLING, EDGE = 0.4, 0.2
 def _template(sides: tuple[int, ...]) -> Int[np.ndarray, "neighbour 3"]:
     """Offsets of (z, y, x)."""
     thick = np.greater(sides, 1)
-    reach = int(RADII[thick.sum()] ** 0.5) * thick
-    offsets = np.indices(2 * reach + 1).reshape(3, -1).T - reach
-    return offsets[np.isin((offsets**2).sum(1), range(1, RADII[thick.sum()] + 1))]
+    square = RADII[int(thick.sum())]
+    offsets = box(int(square**0.5) * thick)
+    return offsets[(offsets**2).sum(1) <= square]
 
 
 def _first_weights(inputs: int, count: int, random: np.random.Generator) -> Weights:
-    weights = {}
+    weights: Weights = {}
     for layer, shape in enumerate([(WIDTH, inputs), (WIDTH, WIDTH), (count, WIDTH)]):
         weights[f"matrix{layer}"] = random.normal(0, shape[1] ** -0.5, shape).astype("float32")
         weights[f"bias{layer}"] = np.zeros(shape[0], "float32")

@@ -42,7 +42,7 @@ def boxes(
 
 
 def _both_within(low: float, high: float) -> Float[np.ndarray, " angle"]:
-    """The probability that two normals, of correlation sin(angle), both lie in a range (Plackett)."""
+    """That two normals, of correlation sin(angle), both lie in a range (Plackett's integral)."""
     sine, cosine = np.sin(ANGLES), np.cos(ANGLES)
     across = np.exp(-((high - low) ** 2) / (2 * cosine**2) - low * high / (1 + sine))
     slope = np.exp(-(low**2) / (1 + sine)) + np.exp(-(high**2) / (1 + sine)) - 2 * across

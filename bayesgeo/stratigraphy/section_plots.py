@@ -7,6 +7,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.ticker import LogLocator, NullLocator, ScalarFormatter
+from scipy.ndimage import convolve1d
 
 from bayesgeo.posterior.plots import RED, axes_or_new
 
@@ -68,7 +69,7 @@ def plot_section(source: xr.DataTree | xr.Dataset, *, ax: Axes | None = None) ->
     # Where a layer pinches out, it is drawn into the next cell with its own colour.
     weight = section["thickness"].to_numpy() + 1e-12
     moment = weight * section["grain_size"].to_numpy()
-    sizes = _between(_between(moment)) / _between(_between(weight))
+    sizes = convolve1d(moment, [1, 20, 1]) / convolve1d(weight, [1, 20, 1])
     _sizes(ax, _between(section["x"].to_numpy()) + 0 * edges, edges, sizes, section, shown)
     lines = surfaces[np.linspace(0, len(surfaces) - 1, 11).astype(int)]
     ax.plot(section["x"], lines.T, color="black", linewidth=0.35)

@@ -57,10 +57,10 @@ def _variogram(
     if isinstance(variogram, Path):
         variogram, stated = reading.read_variogram(variogram)
     if variogram is None:
-        variogram = bg.facies.fit_variogram(bg.facies.experimental_variogram(hard))  # type: ignore[arg-type]
+        variogram = bg.facies.fit_variogram(bg.facies.experimental_variogram(hard))
         ranges = dict(zip("yxz"[: len(study.shape)], variogram.structures[0].ranges, strict=False))
         notes.append(
-            f"The variogram was fitted to the data: spherical, with a nugget of {variogram.nugget:.2f}"
+            f"The variogram was fitted to the data: spherical, with nugget {variogram.nugget:.2f}"
             f" and ranges of {', '.join(f'{far:.3g} along {n}' for n, far in ranges.items())}."
         )
     if not stated and hard is not None:
@@ -175,8 +175,8 @@ def _examine(
     )
     shares = responses / responses.sum(axis=1).iloc[0]
     answer = [
-        f"In {study.realizations:,} realizations, the mean proportions of facies {listed(given.codes)} "
-        f"are {', '.join(f'{share:.3f}' for share in shares.mean())}."
+        f"In {study.realizations:,} realizations, the mean proportions of facies "
+        f"{listed(given.codes)} are {', '.join(f'{share:.3f}' for share in shares.mean())}."
     ]
     if study.tonnage:
         responses["tonnage"] = own = summaries.tonnage(result, *dict(study.tonnage).values())
