@@ -219,11 +219,11 @@ class _Vectors(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         spread, option = list[str](), None
         for word in args:
-            if option and re.fullmatch(r"-?[\d.]+(e[-+]?\d+)?", word):
+            if option and re.fullmatch(r"[-+]?[\d.]+([eE][-+]?\d+)?", word):
                 spread += [word] if spread[-1] == option else [option, word]
             else:
                 spread.append(word)
-                option = word if word in VECTORS else None
+                option = next((name for name in VECTORS if name == word.partition("=")[0]), None)
         return super().parse_args(ctx, spread)
 
 

@@ -68,6 +68,13 @@ def test_a_networks_bodies_pass_through_the_data(network):
         assert beside < 1.8 * (draws[..., lag:] != draws[..., :-lag]).mean()
 
 
+def test_a_network_gives_soft_data_their_probabilities(network):
+    soft = pd.DataFrame({"x": [21.5, 61.5], "y": 33.5, 0: [0, 0.5], 10: [1, 0.5], 20: 0})
+    draws = draws_of(simulate(network, (90, 70), soft=soft, realizations=32))
+    assert (draws[:, 33, 21] == 10).all()
+    assert set(draws[:, 33, 61]) == {0, 10}
+
+
 def test_a_network_follows_a_trend(network):
     sand = np.tile(np.linspace(0.08, 0.36, 70)[:, None], 90)
     trend = {0: 1 - 1.6 * sand, 10: sand, 20: 0.6 * sand}
@@ -164,7 +171,10 @@ def test_published_files_are_read(shared):
     walker = facies.read_grid(folder / "A_WLreferenceCAT.sgems")
     assert (walker[*samples[["y", "x"]].to_numpy(int).T] == samples["facies"]).sum() == 85
     grid = Grid(shape=(97, 117), spacing=(0.05, 0.05), origin=(0.3, 0.1))
-    assert facies.read_mask(folder / "jura_grid.csv", grid).sum() == 5957
+    pd.read_csv(folder / "jura_grid.csv")[["Xloc", "Yloc"]].assign(z=0).to_csv(
+        "mask.csv", index=False
+    )
+    assert facies.read_mask("mask.csv", grid).sum() == 5957
 
 
 def test_the_command_takes_a_gslib_variogram_and_a_third_axis():
@@ -229,6 +239,10 @@ def test_the_example_runs_with_a_saved_network(network):
         ("--trend", "2 1 1\n2\np0\np1\n0.5 0.5\n0.5 0.5\n", "shape"),
         ("--mask", "10 10 1\n1\nmask\n1\n0\n", "has 2 rows"),
         ("--mask", "10 10 1\n1\nmask\n1\n0 1\n", "each row must hold 1"),
+        ("--mask", "x,y,inside,id\n1,1,0,1\n", "Which holds the mask"),
+        ("--mask", "x,y,mask\n1,1,1\n3,1,1\n", "coarser than the grid"),
+        ("--trend", "t\n4\nE\nN\np0\np1\n1 1 0.5 0.5\n", "are coordinates"),
+        ("--secondary", "x,y,code,impedance\n1,1,0,5\n", "Which holds the values"),
         ("--realizations=100000000", None, "realizations at a time"),
         ("--shape=1000000", None, "the limit is"),
     ],

@@ -44,6 +44,12 @@ def test_fields_have_their_covariance_with_no_wrapping():
     np.testing.assert_allclose(found, variogram.correlation(points - points[:, None]), atol=1e-4)
 
 
+def test_a_range_far_beyond_the_grid_gains_no_nugget():
+    spectra = Spectra.of([Variogram.of("spherical", 1000, 1000, 5)], Grid(shape=(60, 60, 20)))
+    found = spectra.covariances(np.array([[0, 0, 0], [0, 0, 0], [0, 1, 59]]))[0, 0]
+    np.testing.assert_allclose(1 - found, [0, 0.0015, 0.088], atol=0.02)
+
+
 @pytest.mark.parametrize(
     "model", [MODEL, Annealing(MODEL.variogram, SHARES)], ids=["gaussian", "annealing"]
 )

@@ -33,6 +33,7 @@ def saved(*texts, **options):
     ("text", "options"),
     [
         (LOG, {}),
+        (LOG.replace("\n", "\n,m,um\n", 1), {}),
         ("Core log\n\nWELL;Depth [cm];Grain size [mm]\n a ;100;0,25\n\nA;200;0,125\n", {}),
         ("borehole,MD,mean grain size\n,m,phi\nA,1,2\nA,1.5,-999.25\nA,2,3\n", {}),
         (

@@ -105,6 +105,8 @@ class Annealing(Method):
         if isinstance(target, Variogram):
             self.target: Any = target
             self.codes, self.proportions = split(proportions or {})
+        elif proportions:
+            raise InputError("With a training image, give other proportions to simulate.")
         else:
             self.codes, self.target = numbered(target)
             self.proportions = statistics.proportions(self.target, len(self.codes))

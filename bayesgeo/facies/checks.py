@@ -17,6 +17,7 @@ from bayesgeo.facies.servo import zones_of
 # What each may miss by, besides three standard errors.
 PROPORTION, TREND, VARIOGRAM = 0.02, 0.05, 0.15
 MOST_CHECKED, STRIPS = 32, 4
+MANY = 30  # Data that count for as much as the stated proportions.
 
 Realizations = Int[np.ndarray, "realization z y x"]
 Rows = dict[str, tuple[Any, Any, Any]]  # The target, what was found, and the tolerance.
@@ -51,11 +52,12 @@ def _proportions(facies: Realizations, given: Conditions) -> Rows:
     # Data rightly pull the proportions toward their own.
     shares = partial(statistics.proportions, count=count)
     pull = 3 * np.maximum(*(_scatter(facies, given, shares, axis) for axis in (1, 2))) + 0 * target
-    if (given.hard != UNKNOWN).any():
-        pull += np.abs(shares(given.hard) - target)
-    if len(given.soft):
+    if hard := np.count_nonzero(given.hard != UNKNOWN):
+        pull += np.abs(shares(given.hard) - target) * hard / (hard + MANY)
+    if soft := len(given.soft):
         stated = given.soft * given.proportions
-        pull += np.abs((stated / stated.sum(1, keepdims=True)).mean(0) - target)
+        stated /= stated.sum(1, keepdims=True)
+        pull += np.abs(stated.mean(0) - target) * soft / (soft + MANY)
     each = zip(target, overall.mean(0), PROPORTION + 3 * _error(overall) + pull, strict=True)
     rows: Rows = {f"proportion {code}": row for code, row in zip(given.codes, each, strict=True)}
     if size > 1:

@@ -187,5 +187,6 @@ def conditions(
 def _filled(values: np.ndarray, active: np.ndarray, usual: np.ndarray) -> np.ndarray:
     """With ``usual`` in the gaps that the mask hides."""
     across = tuple(axis for axis, size in enumerate(values.shape[1:]) if size == 1)
-    hidden = np.isnan(values).any(0) & ~active.any(across, keepdims=True)
+    gaps = np.isnan(values).any(0) | ~values.any(0)
+    hidden = gaps & ~active.any(across, keepdims=True)
     return np.where(hidden, usual[:, None, None, None], values)

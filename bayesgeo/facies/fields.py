@@ -11,7 +11,7 @@ from scipy import fft
 from bayesgeo.facies.grid import Grid
 from bayesgeo.facies.variogram import Variogram
 
-# Padding may multiply the cells by this, or bring them to that many. Longer ranges are cut short.
+# Padding may multiply the cells by this, or bring them to that many, or double each side.
 MOST_PADDING, AFFORDABLE = 4, 2_000_000
 JITTER = 1e-5  # A nugget that keeps kriging well conditioned.
 
@@ -26,11 +26,17 @@ class Spectra(NamedTuple):
     def of(cls, variograms: Sequence[Variogram], grid: Grid) -> Self:
         sides, cell = np.array(grid.sides), grid.cell[::-1]
         reach = np.max([own.reach(whole=True)[::-1] for own in variograms], axis=0)
-        reach = np.minimum(reach / cell, AFFORDABLE).astype(int) * (sides > 1)
-        while np.prod(sides + reach, dtype=float) > max(MOST_PADDING * grid.size, AFFORDABLE):
-            reach[(reach / sides).argmax()] *= 0.9
+        whole = np.minimum(reach / cell, AFFORDABLE).astype(int) * (sides > 1)
+        reach, most = whole.copy(), max(MOST_PADDING * grid.size, AFFORDABLE)
+        while np.prod(sides + reach, dtype=float) > most and (reach > sides).any():
+            axis = (reach / sides).argmax()
+            reach[axis] = max(0.9 * reach[axis], sides[axis])
         padded = tuple(fft.next_fast_len(int(n), real=True) for n in sides + reach)
-        z, y, x = (np.arange(-far, far + 1) for far in reach)
+        # A covariance that is cut short turns back at half the padded side, as a step would ring.
+        z, y, x = (
+            np.arange(n) - n // 2 if far < full else np.arange(-far, far + 1)
+            for far, full, n in zip(reach, whole, padded, strict=True)
+        )
         plane = np.stack(np.broadcast_arrays(x, y[:, None], 0), -1)
         wrapped, powers = np.ix_(y % padded[1], x % padded[2]), []
         for variogram in variograms:

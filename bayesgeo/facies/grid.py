@@ -79,8 +79,8 @@ class Grid(Strict):
         cells = np.minimum(position.astype(int), np.subtract(self.shape, 1))
         return np.ravel_multi_index(tuple(cells.T[::-1]), self.shape[::-1])
 
-    def require_room(self, realizations: int) -> None:
-        if not 1 <= realizations <= (most := MOST_VALUES // self.size):
+    def require_room(self, realizations: int, bytes_a_cell: int = 1) -> None:
+        if not 1 <= realizations <= (most := MOST_VALUES // (self.size * bytes_a_cell)):
             raise InputError(f"On this grid, ask for 1 to {most:,} realizations at a time.")
 
 

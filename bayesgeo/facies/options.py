@@ -72,7 +72,9 @@ class Settings(Strict):
     trend: Path | None = None
     vertical: Path | None = None
     secondary: Path | None = None
-    columns: dict[Literal["x", "y", "z", "facies", "secondary"], str] = Field(default_factory=dict)
+    columns: dict[Literal["x", "y", "z", "facies", "secondary", "image"], str] = Field(
+        default_factory=dict
+    )
     realizations: int = Field(default=20, ge=1)
     properties: dict[PropertyName, dict[int, Property]] = Field(default_factory=dict)
     tonnage: Tonnage | None = None

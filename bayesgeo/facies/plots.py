@@ -14,6 +14,7 @@ from matplotlib.colors import ListedColormap
 
 from bayesgeo.facies.summaries import grid_of, maps, realizations
 from bayesgeo.posterior.plots import BLUE, axes_or_new, legend_above
+from bayesgeo.tables.table import InputError
 
 COLOURS = "#56707f", "#f0d264", "#b5542f", "#7fb7d9", "#3f9b6e", "#cc79a7", "#222222", "#e6e6e6"
 # A section longer than this many times its height is stretched to fit.
@@ -33,6 +34,13 @@ def _cut(result: xr.DataTree, at: dict[str, float]) -> xr.DataTree:
     if "z" in draws.dims and not at:
         thinnest = min("zyx", key=lambda name: draws.sizes[name] > 1)
         at = {thinnest: draws[thinnest][draws.sizes[thinnest] // 2].item()}
+    grid = grid_of(result)
+    for name, place in at.items():
+        centres, side = grid.coordinates.get(name, np.array([np.nan])), grid.cell["xyz".find(name)]
+        if len(at) > 1 or "z" not in draws.dims or not np.abs(centres - place).min() <= side / 2:
+            raise InputError(
+                f"Name one section within a grid that has layers, not {name} = {place}."
+            )
     cut = result.copy()
     cut["posterior"] = draws.sel(at, method="nearest")
     return cut
@@ -119,7 +127,7 @@ def plot_variograms(result: xr.DataTree, *, ax: Axes | None = None) -> Axes:
         ):
             panel.plot(lags, curves[name].mean("draw")[index], color=colour, label=f"Facies {code}")
             panel.plot(lags, curves[f"{name}_target"][index], "--", color="black", linewidth=0.7)
-        panel.set(xlabel=f"Lag along {name}", xlim=(0, None), ylim=(0, 1.25))
+        panel.set(xlabel=f"Lag along {name}", xlim=(0, None), ylim=(0, 1.4))
         panel.set(ylabel="Variogram / sill") if number == 0 else panel.set_yticklabels([])
     legend_above(panel)
     return ax

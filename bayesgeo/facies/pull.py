@@ -16,7 +16,7 @@ from bayesgeo.facies.lattice import Lattice
 # In nodes: how far a datum pulls, and within what distance it judges.
 REACH, NEAR = 2.0, 1.5
 WEAKEST, STRONGEST, RISE, FALL = 0.5, 30.0, 2.0, 0.9
-THIN = 12.0
+THIN, THICK, FIXED = 12.0, 0.2, 1e5
 
 
 class Stencil(NamedTuple):
@@ -59,7 +59,9 @@ class Pull:
     def forces(self, around: Stencil) -> Float[np.ndarray, "datum node realization facies"]:
         weight = np.maximum(1 - (around.distance / REACH) ** 2, 0).astype("float32")
         support = around.support[around.lag[..., None], self.facies]
-        return (weight[..., None] * self.strength[:, None])[..., None] * support
+        own = self.facies[..., None] == np.arange(support.shape[-1])
+        fixed = np.float32(FIXED) * (np.isinf(around.distance)[..., None, None] & own)
+        return (weight[..., None] * self.strength[:, None])[..., None] * support + fixed
 
     def observe(self, around: Stencil, nodes: Int[np.ndarray, "z y x realization"]) -> None:
         support = around.support[around.lag[..., None], self.facies, nodes[*around.nodes]]
@@ -70,4 +72,4 @@ class Pull:
     def relax(self, edge: Float[np.ndarray, " facies"]) -> None:
         """Once bodies have their shapes, a pull would only keep their edges from the data. But a
         facies that is mostly ``edge`` is too thin to have been placed yet."""
-        self.strength = (THIN * edge**2).astype("float32")[self.facies[:, 0]]
+        self.strength = (THIN * np.maximum(edge - THICK, 0)).astype("float32")[self.facies[:, 0]]

@@ -53,8 +53,13 @@ def _read(
 
     def chosen(titles: list[str]) -> list[int]:
         names = [_meaning(title, columns) for title in titles]
-        wanted = values([name for name in names if name not in _axes(names) and name != "''"])
-        if not wanted and (what or not _axes(names)):
+        others = [name for name in names if name not in _axes(names) and name != "''"]
+        wanted = values(others)
+        if values is _codes and not _axes(names) and wanted and wanted != others:
+            raise InputError(
+                f"{path}: if any of {listed(titles)} are coordinates, name them x, y, z."
+            )
+        if not wanted and (what or others):
             cure = (
                 f"Which holds {what or 'the mask'}? Rename it, or name it in the study's columns."
             )
@@ -80,6 +85,7 @@ def _read(
         found = numbers(table, table.rows, indices, gaps=True)
         frame = pd.DataFrame(found.T, columns=[table.header[index] for index in indices])
     frame = frame.rename(columns=lambda title: _meaning(title, columns))
+    frame = frame.dropna(how="all") if _axes(list(frame)) else frame
     for name in frame:
         if name not in _axes(list(frame)):
             frame[name] = frame[name].mask(gslib.is_missing(frame[name].to_numpy()))
@@ -112,9 +118,11 @@ def read_soft(path: str | Path, columns: Columns | None = None) -> pd.DataFrame:
     return _read(Path(path), columns or {}, _codes, "probabilities, titled as p0, p1", "xy")[0]
 
 
-def read_vertical(path: str | Path, grid: Grid) -> dict[int, np.ndarray]:
+def read_vertical(
+    path: str | Path, grid: Grid, columns: Columns | None = None
+) -> dict[int, np.ndarray]:
     """Proportions by ``z``, titled as in ``read_soft``, and joined by straight lines."""
-    frame, _ = _read(Path(path), {}, _codes, "proportions, titled as p0, p1", "z")
+    frame, _ = _read(Path(path), columns or {}, _codes, "proportions, titled as p0, p1", "z")
     if "z" not in frame or not frame["z"].is_unique or "z" not in grid.coordinates:
         raise InputError(
             f"{path}: a vertical curve needs one row for each z, and a grid with layers."
@@ -143,6 +151,15 @@ def _gridded(
     values = (
         frame.drop(columns=axes) if len(frame.columns) > len(axes) else frame[[]].assign(mask=1)
     )
+    if grid and axes:
+        if axes[:2] != ["x", "y"]:
+            raise InputError(f"{path} needs both x and y, or neither.")
+        axes = [name for name in axes if name != "z" or frame["z"].nunique() > 1]
+        for name, side in zip(axes, grid.cell, strict=False):
+            if len(steps := np.diff(np.unique(frame[name]))) and steps.min() > 1.5 * side:
+                raise InputError(f"{path} is coarser than the grid along {name}. Resample it.")
+        if len(axes) > len(grid.shape):
+            raise InputError(f"{path} has several z, so give the grid a third axis.")
     if len(axes) >= 2:
         grid = grid or _own_grid(frame[axes], path)
         if len(axes) < len(grid.shape):  # A map, which serves every layer.
@@ -163,28 +180,35 @@ def _gridded(
     return {name: values[name].to_numpy().reshape(sides) for name in values}
 
 
-def read_grid(path: str | Path, grid: Grid | None = None, column: str | None = None) -> np.ndarray:
+def read_grid(
+    path: str | Path,
+    grid: Grid | None = None,
+    column: str | None = None,
+    columns: Columns | None = None,
+) -> np.ndarray:
     """One variable, with x last and NaN where it is missing.
 
     The file has a row for each cell in GSLIB's order, or rows with coordinates. ``grid`` is needed
-    if the first line does not give the shape.
+    if the first line does not give the shape. ``column`` titles the variable, and ``columns``
+    the axes.
     """
-    wanted = _one("value" if column else "facies")
-    [values] = _gridded(
-        Path(path), grid, {"value": column} if column else {}, wanted, "the values"
-    ).values()
+    named = {**(columns or {}), **({"value": column} if column else {})}
+    wanted = (lambda names: ["value"] * ("value" in names)) if column else _one("value")
+    [values] = _gridded(Path(path), grid, named, wanted, "the values").values()
     return values
 
 
-def read_mask(path: str | Path, grid: Grid) -> np.ndarray:
+def read_mask(path: str | Path, grid: Grid, columns: Columns | None = None) -> np.ndarray:
     """A grid of 1 and 0, or the coordinates of just the cells that are wanted."""
-    [values] = _gridded(Path(path), grid, {}, _one("mask"), None).values()
+    [values] = _gridded(Path(path), grid, columns or {}, _one("mask"), None).values()
     return np.nan_to_num(values)
 
 
-def read_trend(path: str | Path, grid: Grid) -> dict[int, np.ndarray]:
+def read_trend(
+    path: str | Path, grid: Grid, columns: Columns | None = None
+) -> dict[int, np.ndarray]:
     """A grid with a proportion for each code, titled as in ``read_soft``."""
-    return _gridded(Path(path), grid, {}, _codes, "proportions, titled as p0, p1")
+    return _gridded(Path(path), grid, columns or {}, _codes, "proportions, titled as p0, p1")
 
 
 def read_variogram(path: str | Path) -> tuple[Variogram, dict[int, float] | None]:
@@ -212,6 +236,8 @@ def _parameters(content: str) -> dict[str, Any]:
         raise ValueError("give 'nst nugget', then 'it cc ang1 ang2 ang3' and three ranges for each")
     if any(row[0] not in SHAPES for row in rows[1::2]):
         raise ValueError("an indicator's structures are of type 1, 2 or 3")
+    for ranges in rows[2::2]:  # In two dimensions, the third range is often left at 0.
+        ranges[2] = ranges[2] or ranges[1]
     structures = [
         {"shape": SHAPES[int(kind)], "contribution": share, "angles": angles, "ranges": ranges}
         for (kind, share, *angles), ranges in zip(rows[1::2], rows[2::2], strict=True)

@@ -15,6 +15,7 @@ from bayesgeo.facies.grid import box
 from bayesgeo.facies.image import numbered
 from bayesgeo.facies.network import Network, Weights, logits
 from bayesgeo.inference.cores import usable_cores
+from bayesgeo.inference.progress import Progress
 
 WIDTH, BATCH, STEPS, RATE = 96, 256, 16_000, 8e-3
 # The square of the template's radius, by the number of axes.
@@ -78,7 +79,7 @@ def _learn(
     return jax.lax.scan(step, (weights, optimiser.init(weights)), jnp.arange(steps))[0][0]
 
 
-def train(image: Any, *, seed: int = 0, steps: int = STEPS) -> Network:
+def train(image: Any, *, seed: int = 0, steps: int = STEPS, progress_bar: bool = True) -> Network:
     """Learn from an array of facies codes, with x last. NaN and negative cells are left out."""
     codes, image = numbered(image)
     offsets = _template(image.shape)
@@ -103,7 +104,8 @@ def train(image: Any, *, seed: int = 0, steps: int = STEPS) -> Network:
         )
 
     generators = np.random.default_rng(seed).spawn(len(spacings) - 1)
-    with ThreadPoolExecutor(usable_cores()) as pool:
+    with ThreadPoolExecutor(usable_cores()) as pool, Progress(progress_bar) as progress:
+        progress.show("Training", f"{len(generators)} grids")
         levels = list(pool.map(learn, range(len(generators)), generators))
     weights = jax.tree.map(lambda *arrays: np.stack(arrays), *levels)
     return Network(codes, image, offsets[:, ::-1], spacings[:-1], weights)

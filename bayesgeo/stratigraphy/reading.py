@@ -47,7 +47,10 @@ def _with_units(table: Table) -> Table:
     if len(table.rows) == 1 or not any(units) or any(map(is_number, cells)):
         return table
     titles = zip(table.header, cells, units, strict=True)
-    header = [f"{title} ({cell})" if unit else title for title, cell, unit in titles]
+    header = [
+        f"{title} ({cell})" if unit and column(title, {}).unit != cell.casefold() else title
+        for title, cell, unit in titles
+    ]
     return replace(table, header=header, rows=table.rows[1:])
 
 
@@ -162,7 +165,9 @@ def _frames(
     for path in paths:
         for table in _tables(path, reading, sheet):
             notes += table.notes
-            for kind in kinds([column(title, reading.columns) for title in table.header]):
+            if not (held := kinds([column(title, reading.columns) for title in table.header])):
+                raise table.error("the row of units disagrees with the titles. Keep one of them.")
+            for kind in held:
                 yield kind, path, table, _frame(table, kind, reading, notes)
 
 

@@ -27,24 +27,32 @@ FIGURES = ("realization_1", "realization_2", "most_likely", "entropy", "variogra
 MOST_MAPS = 6
 
 
+def _titles(study: FaciesStudy, *names: str) -> dict[str, str]:
+    return {name: title for name, title in study.columns.items() if name in names}
+
+
 def _data(study: FaciesStudy, grid: Grid, notes: list[str]) -> dict[str, Any]:
-    places = {name: title for name, title in study.columns.items() if name != "secondary"}
+    places, named = _titles(study, "x", "y", "z"), _titles(study, "x", "y", "z", "facies")
     readers: dict[str, Callable[[Path], Any]] = {
-        "hard": partial(reading.read_hard, columns=places),
+        "hard": partial(reading.read_hard, columns=named),
         "soft": partial(reading.read_soft, columns=places),
-        "mask": partial(reading.read_mask, grid=grid),
-        "trend": partial(reading.read_trend, grid=grid),
-        "vertical": partial(reading.read_vertical, grid=grid),
-        "secondary": partial(reading.read_grid, grid=grid, column=study.columns.get("secondary")),
+        "mask": partial(reading.read_mask, grid=grid, columns=places),
+        "trend": partial(reading.read_trend, grid=grid, columns=places),
+        "vertical": partial(reading.read_vertical, grid=grid, columns=places),
+        "secondary": partial(
+            reading.read_grid, grid=grid, column=study.columns.get("secondary"), columns=places
+        ),
     }
     data = {name: read(path) for name, read in readers.items() if (path := getattr(study, name))}
     if "hard" in data and (skipped := data["hard"].attrs["skipped"]):
         notes.append(f"{skipped:,} rows of {study.hard} have no facies, and are left out.")
+    if data.keys() & {"trend", "vertical", "secondary"}:
+        notes.append("The trend sets the proportions, in place of the overall ones.")
     return data
 
 
 def _by_code(given: dict[int, float] | list[float], codes: Any) -> dict[int, float]:
-    by_code = given if isinstance(given, dict) else dict(zip(codes, given, strict=False))
+    by_code = given if isinstance(given, dict) else dict(zip(sorted(codes), given, strict=False))
     if len(given) != len(codes) or set(by_code) != set(codes):
         raise InputError(f"Give a proportion for each of the facies {listed(list(codes))}.")
     return {code: by_code[code] for code in codes}
@@ -90,7 +98,9 @@ def _model(
         trained = facies.Network.load(study.training_image)
         image = np.array([*trained.codes, -1])[trained.image]
     else:
-        image = reading.read_grid(study.training_image)
+        image = reading.read_grid(
+            study.training_image, None, study.columns.get("image"), _titles(study, "x", "y", "z")
+        )
     codes, numbers = numbered(image)
     require_fit(numbers.shape, grid)
     counts = np.bincount(numbers[numbers >= 0])
@@ -102,7 +112,7 @@ def _model(
 
 def jobs(study: FaciesStudy) -> list[Job]:
     grid = Grid.checked(study.model_dump(include=set(Grid.model_fields)), "The grid")
-    grid.require_room(study.realizations * (1 + 4 * len(study.properties)))
+    grid.require_room(study.realizations, 1 + 4 * len(study.properties))
     notes = [f"The grid has {' × '.join(map(str, grid.shape))} cells."]
     data = _data(study, grid, notes)
     make, proportions = _model(study, grid, data.get("hard"), notes)

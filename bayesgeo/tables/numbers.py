@@ -27,7 +27,7 @@ def refuse_statistics(table: Table, rows: Sequence[Row]) -> None:
     """A row of totals or means would pass for one more measurement."""
     for number, row in rows:
         if found := next((c for c in row if isinstance(c, str) and STATISTIC.fullmatch(c)), None):
-            raise table.error(f"{found!r} marks a statistic, not a grain. Delete the row.", number)
+            raise table.error(f"{found!r} marks a statistic, not a datum. Delete the row.", number)
 
 
 def _parse(cell: Cell, decimal: str) -> float:
