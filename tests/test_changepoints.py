@@ -163,6 +163,7 @@ def test_a_redraw_keeps_a_law_that_forbids_thin_segments():
     assert np.all(np.abs(found - exact) < LIMIT * np.sqrt(exact / 4000))
 
 
+@pytest.mark.slow
 def test_a_sharp_log_of_smooth_curves_converges():
     """Steps fit a smooth curve in many ways, between which no single boundary can cross."""
     random = np.random.default_rng(0)
@@ -238,7 +239,12 @@ def layers(x, y=None):
 
 
 @pytest.mark.parametrize(
-    ("prior", "built_in"), [("boundaries", True), ("voronoi", True), ("voronoi", False)]
+    ("prior", "built_in"),
+    [
+        ("boundaries", True),
+        ("voronoi", True),
+        pytest.param("voronoi", False, marks=pytest.mark.slow),
+    ],
 )
 def test_the_benchmark_has_its_exact_posterior(shared, prior, built_in):
     x, y = np.loadtxt(shared / "data/changepoints/steps.csv", delimiter=",", skiprows=1).T

@@ -117,6 +117,7 @@ def test_with_no_data_the_sampler_returns_the_prior():
     assert law_error(first["site"][..., 0], stats.uniform(low[0], high[0] - low[0])) < LIMIT
 
 
+@pytest.mark.slow
 def test_the_bands_cover_synthetic_regions_from_the_prior():
     found = calibrate(5, 80, 12, {"grains": 10, "tracks": 30}, mean_regions=2.5, max_regions=5)
     print(found)

@@ -55,6 +55,7 @@ def test_the_example_finds_its_four_regions():
     assert cells["boundary_probability"].iloc[-1] < cells["boundary_probability"].max()
 
 
+@pytest.mark.slow
 def test_the_helium_ages_of_kings_canyon_converge(shared):
     data = shared / "data/thermochron/tables/KingsCanyon.csv"
     Path("study.toml").write_text(

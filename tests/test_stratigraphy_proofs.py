@@ -94,8 +94,9 @@ def test_the_noise_is_a_mixture_of_multivariate_t_laws():
     assert float(found) == pytest.approx(np.log(np.mean(exact)))
 
 
+@pytest.mark.slow
 def test_the_bands_cover_histories_from_the_prior():
-    for found in calibrate(48, 5, roughness=8):
+    for found in calibrate(48, 20, roughness=8):
         print(found)
         assert found.unevenness < LIMIT
         assert abs(found.coverage - 0.95) < 3 * found.coverage_error
