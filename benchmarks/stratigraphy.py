@@ -129,8 +129,8 @@ def coverage():
     print("Quartiles of R-hat:", np.quantile(r_hats, [0.25, 0.5, 0.75]).round(3))
 
 
-def flume():
-    """XES-02: nine wells with a horizon about every 20 hours, and the thickness between them."""
+def flume(count=6, units=8):
+    """XES-02: wells with units of about equal duration, and the thickness between them."""
     folder = peer.SHARED / "data/stratigraphy/xes02"
     scans = pd.read_csv(folder / "XES_02_sealevel_and_scantimes.csv", index_col=0)
     hours = scans.iloc[:, 1].str.split(":", expand=True).astype(float) @ [1, 1 / 60, 1 / 3600]
@@ -141,13 +141,16 @@ def flume():
     )
     top, x, sunk = top.dropna(), top.columns.astype(float) / 1000, basement - basement.iloc[-1]
     surfaces = (top - sunk.loc[top.index])[::-1].cummin()[::-1]
-    nearest = [(age[top.index] - own).abs().idxmin() for own in np.linspace(age.max(), 0, 17)]
+    nearest = [
+        (age[top.index] - own).abs().idxmin() for own in np.linspace(age.max(), 0, units + 1)
+    ]
     thickness, total = surfaces.loc[nearest].diff()[1:], surfaces.iloc[-1] - surfaces.iloc[0]
-    wells, ends = top.columns[10:100:10], age[nearest].to_numpy()
-    units = thickness[wells].assign(base_age=ends[:-1], top_age=ends[1:])
+    places = np.linspace(10, 90, count).astype(int)
+    wells, ends = top.columns[places], age[nearest].to_numpy()
+    table = thickness[wells].assign(base_age=ends[:-1], top_age=ends[1:])
     data = stratigraphy.Observations(
-        pd.DataFrame({"well": wells, "x": x[10:100:10], "top": 0, "base": total[wells].to_numpy()}),
-        units=units.melt(["top_age", "base_age"], var_name="well", value_name="thickness"),
+        pd.DataFrame({"well": wells, "x": x[places], "top": 0, "base": total[wells].to_numpy()}),
+        units=table.melt(["top_age", "base_age"], var_name="well", value_name="thickness"),
         thickness=pd.DataFrame({"x": x[10:91], "thickness": total.to_numpy()[10:91]}),
         time_unit="h",
     )
@@ -179,5 +182,6 @@ def flume():
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (forward, rate, foreign, coverage, flume)}
+    parts["dense_flume"] = partial(flume, 9, 16)
     for chosen in sys.argv[1:]:
         parts[chosen]()

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import matplotlib as mpl
 import numpy as np
+import pytest
 
 mpl.use("agg")
 DOCS = Path(__file__).parents[1] / "docs"
@@ -48,6 +49,7 @@ def test_the_example_of_regions_runs():
     assert list(names["partitions"].groups(names["result"])["region"]) == [1, 1, 2, 2]
 
 
+@pytest.mark.slow
 def test_the_examples_of_sections_run():
     names = run_examples("stratigraphy.md")
     table = names["stratigraphy"].history(names["result"])

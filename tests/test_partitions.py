@@ -30,6 +30,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.slow
 def test_the_example_finds_its_four_regions():
     truth = runpy.run_path(str(MODELS / "partitions/make_synthetic_survey.py"))
     assert command("run", MODELS / "partitions", "--out", "out").exit_code == 0
