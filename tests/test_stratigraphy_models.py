@@ -159,9 +159,7 @@ def gradient_mismatches(waves):
 
 
 def test_soft_gradients_hold_at_the_size_of_a_proposal():
-    mismatches = list(gradient_mismatches(Waves()))
-    print(mismatches)
-    assert max(mismatches) < 0.02
+    assert max(gradient_mismatches(Waves())) < 0.02
 
 
 @pytest.mark.parametrize(
