@@ -1,6 +1,6 @@
 """What realizations must honour, checked and laid on the grid. Facies are numbered from 0 here."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,6 +50,14 @@ def split(proportions: Proportions) -> tuple[tuple[int, ...], Float[np.ndarray, 
     return checked_codes(list(proportions)), shares
 
 
+def by_code(given: Proportions | list[float], codes: Collection[int]) -> dict[int, float]:
+    """In the order of ``codes``. A list is in the order of increasing code."""
+    named = dict(zip(sorted(codes), given, strict=False)) if isinstance(given, list) else given
+    if len(given) != len(codes) or set(named) != set(codes):
+        raise InputError(f"Give a proportion for each of the facies {listed(list(codes))}.")
+    return {code: named[code] for code in codes}
+
+
 @dataclass(frozen=True, eq=False)
 class Conditions:
     """``soft`` holds likelihoods at ``soft_cells``. ``trend`` broadcasts over the grid."""
@@ -66,6 +74,12 @@ class Conditions:
     @property
     def size(self) -> int:
         return int((self.hard != UNKNOWN).sum()) + len(self.soft)
+
+    @property
+    def cells(self) -> Int[np.ndarray, "3 datum"]:
+        """The (z, y, x) of the hard data, and then of the soft."""
+        flat = np.append(np.flatnonzero(self.hard != UNKNOWN), self.soft_cells)
+        return np.array(np.unravel_index(flat, self.grid.sides))
 
     @property
     def local(self) -> Float[np.ndarray, "facies #z #y #x"]:

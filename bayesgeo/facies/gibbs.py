@@ -150,11 +150,7 @@ class _Run:
             self._level(*own, felt) for own in zip(self.numbers, self.lattices, strict=True)
         ]
         self.rough = [model.roughness(number) for number in self.numbers]
-        data = np.append(np.flatnonzero(given.hard != UNKNOWN), given.soft_cells)
-        cells, pulled = (
-            np.transpose(np.unravel_index(data, given.grid.sides)),
-            model.steered and len(data),
-        )
+        cells, pulled = given.cells.T, model.steered and given.size
         if pulled:  # The share of each facies's neighbours that are of another.
             ratios = np.exp(model.support(np.eye(3, dtype=int)[np.greater(given.grid.sides, 1)]))
             self.edge = (1 - np.diagonal(ratios.mean(0)) * model.proportions).clip(0)

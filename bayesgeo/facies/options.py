@@ -14,6 +14,7 @@ from bayesgeo.tables.table import InputError, listed
 Format = Literal["gslib", "vtk", "csv"]
 MethodName = Literal["network", "gaussian", "ordered", "kriging", "annealing"]
 PropertyName = Annotated[str, Field(pattern=r"^[A-Za-z]\w{0,40}$")]
+REALIZATIONS = 20
 RESERVED = ("facies", "chain", "draw", "x", "y", "z")
 
 
@@ -75,7 +76,7 @@ class Settings(Strict):
     columns: dict[Literal["x", "y", "z", "facies", "secondary", "image"], str] = Field(
         default_factory=dict
     )
-    realizations: int = Field(default=20, ge=1)
+    realizations: int = Field(default=REALIZATIONS, ge=1)
     properties: dict[PropertyName, dict[int, Property]] = Field(default_factory=dict)
     tonnage: Tonnage | None = None
     connection: Connection | None = None

@@ -82,16 +82,15 @@ class Plurigaussian(Method):
     def prepare(self, given: Conditions, width: int) -> Callable[[np.random.Generator], Batch]:
         if given.size > MOST_DATA:
             raise InputError(f"Data fill {given.size:,} cells; this method takes {MOST_DATA:,}.")
-        grid, hard = given.grid, np.flatnonzero(given.hard != UNKNOWN)
+        grid, cells = given.grid, given.cells
         fields = truncation.latent(self.variogram, np.asarray(given.proportions), self.rule, grid)
         spectra = Spectra.of(fields, grid)
         cuts = truncation.thresholds(given.local.astype(float), self.rule)
-        cells = np.array(np.unravel_index(np.append(hard, given.soft_cells), grid.sides))
         at_data = np.broadcast_to(cuts, (len(cuts), *grid.sides))[:, *cells]
         covariance = spectra.covariances(cells)
         matrices = (np.moveaxis(own, 0, -1) for own in (covariance, np.linalg.inv(covariance)))
         low, high = np.moveaxis(truncation.boxes(at_data, self.rule), -1, 1)
-        first = np.append(given.hard.ravel()[hard], given.soft.argmax(1))
+        first = np.append(given.hard[given.hard != UNKNOWN], given.soft.argmax(1))
         with jax.enable_x64():
             data = latent.Data(*jax.device_put((*matrices, low, high, given.soft)))
             starts = [latent.start(data, jnp.tile(first[:, None], width), q) for q in (0.1, 0.9)]

@@ -9,15 +9,15 @@ import pandas as pd
 import xarray as xr
 
 from bayesgeo.facies import checks
-from bayesgeo.facies.conditions import UNKNOWN, Conditions, Proportions, conditions, split
+from bayesgeo.facies.conditions import UNKNOWN, Conditions, Proportions, by_code, conditions, split
 from bayesgeo.facies.grid import Grid
 from bayesgeo.facies.method import Method
+from bayesgeo.facies.options import REALIZATIONS
 from bayesgeo.inference.progress import Progress
 from bayesgeo.posterior.diagnostics import ConvergenceWarning
 from bayesgeo.posterior.storage import provenance
-from bayesgeo.tables.table import InputError, listed
+from bayesgeo.tables.table import InputError
 
-REALIZATIONS = 20
 # Checks need a few realizations, unless these many cells make one enough.
 FEWEST, AMPLE = 8, 2_000_000
 # Conditionals that may drift are first tried on a grid of this shape. A tiny grid is exempt.
@@ -55,9 +55,7 @@ def simulate(
     """
     shares = model.proportions
     if proportions is not None:
-        if set(proportions) != set(model.codes):
-            raise InputError(f"Give the proportion of each of the facies {listed(model.codes)}.")
-        shares = split({code: proportions[code] for code in model.codes})[1]
+        _, shares = split(by_code(proportions, model.codes))
     given = conditions(Grid.of(grid), tuple(model.codes), shares, **data)
     return realize(model, given, realizations, seed=seed, progress_bar=progress_bar)
 

@@ -133,6 +133,25 @@ class Curves:
             found |= {curve.first: row[0], curve.last: row[1], curve.value: row[2:]}
         return found
 
+    def exchanged(
+        self,
+        position: Position,
+        scale: Scale,
+        leaves: Bool[Array, " curve"],
+        slot: Array,
+        arrives: Bool[Array, " curve"],
+        time: Array,
+        value: Array,
+    ) -> Position:
+        """The node in ``slot`` leaves some curves, and one arrives in some. Its ``time`` and
+        ``value`` run from 0 to 1."""
+        values = scale.values(value)
+        for curve, left, come, own in zip(self.curves, leaves, arrives, values, strict=True):
+            part = {curve.time: self.time(time), curve.value: own}
+            position = position.remove(curve.plate, slot).where(left, position)
+            position = position.append(curve.plate, part).where(come, position)
+        return position
+
     def response(
         self, position: Position, curves: Array, others: Array, shapes: Any, sign: Any
     ) -> tuple[Float[Array, " datum"], Float[Array, "input datum"]]:

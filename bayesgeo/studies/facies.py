@@ -11,7 +11,7 @@ import xarray as xr
 
 import bayesgeo as bg
 from bayesgeo.facies import reading, summaries, writing
-from bayesgeo.facies.conditions import Conditions, conditions, split
+from bayesgeo.facies.conditions import Conditions, by_code, conditions, split
 from bayesgeo.facies.grid import Grid
 from bayesgeo.facies.image import numbered, require_fit
 from bayesgeo.facies.options import require_all
@@ -51,13 +51,6 @@ def _data(study: FaciesStudy, grid: Grid, notes: list[str]) -> dict[str, Any]:
     return data
 
 
-def _by_code(given: dict[int, float] | list[float], codes: Any) -> dict[int, float]:
-    by_code = given if isinstance(given, dict) else dict(zip(sorted(codes), given, strict=False))
-    if len(given) != len(codes) or set(by_code) != set(codes):
-        raise InputError(f"Give a proportion for each of the facies {listed(list(codes))}.")
-    return {code: by_code[code] for code in codes}
-
-
 def _variogram(
     study: FaciesStudy, hard: pd.DataFrame | None, notes: list[str]
 ) -> tuple[Variogram, dict[int, float]]:
@@ -75,7 +68,7 @@ def _variogram(
         stated = hard["facies"].value_counts(normalize=True).sort_index().to_dict()
         notes += ["The proportions are those of the hard data."] * (not study.proportions)
     if isinstance(study.proportions, list):
-        return variogram, _by_code(study.proportions, stated or range(len(study.proportions)))
+        return variogram, by_code(study.proportions, stated or range(len(study.proportions)))
     if not (proportions := study.proportions or stated):
         raise InputError("A variogram needs the facies's proportions, or hard data to give them.")
     return variogram, proportions
@@ -104,7 +97,7 @@ def _model(
     codes, numbers = numbered(image)
     require_fit(numbers.shape, grid)
     counts = np.bincount(numbers[numbers >= 0])
-    proportions = _by_code(study.proportions or list(counts / counts.sum()), codes)
+    proportions = by_code(study.proportions or list(counts / counts.sum()), codes)
     if study.method == "annealing":
         return lambda _: facies.Annealing(image), proportions
     return lambda seed: trained or facies.train(image, seed=seed), proportions
@@ -117,8 +110,8 @@ def jobs(study: FaciesStudy) -> list[Job]:
     data = _data(study, grid, notes)
     make, proportions = _model(study, grid, data.get("hard"), notes)
     given, made = conditions(grid, *split(proportions), **data), list[Any]()
-    for name, by_code in study.properties.items():
-        require_all(name, by_code, given.codes)
+    for name, laws in study.properties.items():
+        require_all(name, laws, given.codes)
     if study.connection:
         summaries.well_cells(grid, study.connection.wells)
         summaries.known(given.codes, study.connection.facies)
@@ -128,8 +121,8 @@ def jobs(study: FaciesStudy) -> list[Job]:
 
         made.append(make(seed))
         result = realize(made[0], given, study.realizations, seed=seed)
-        for name, by_code in study.properties.items():
-            bg.facies.fill(result, name, by_code, seed=seed)
+        for name, laws in study.properties.items():
+            bg.facies.fill(result, name, laws, seed=seed)
         return result
 
     figures = *FIGURES, *_map_names(study, given)

@@ -69,12 +69,8 @@ class EndBend(Move):
         value = jnp.where(chosen[:, None] & at_end, new_end, nodes.value)
         moved = position.set(self.curves.sites(position, value, others))
         scale, _ = self.curves.scales(position)
-        for curve, here, newborn in zip(
-            self.curves.curves, chosen & possible, scale.values(born), strict=True
-        ):
-            part = {curve.time: self.curves.time(jnp.abs(end - new_bend)), curve.value: newborn}
-            moved = moved.remove(curve.plate, jnp.maximum(nearest - 2, 0)).where(here & ~up, moved)
-            moved = moved.append(curve.plate, part).where(here & ~down, moved)
+        here, slot, when = chosen & possible, jnp.maximum(nearest - 2, 0), jnp.abs(end - new_bend)
+        moved = self.curves.exchanged(moved, scale, here & ~up, slot, here & ~down, when, born)
         area = np.ptp(self.curves.times) * scale.width[index]
         birth = (k + up) * lever * area * REACH
         ratio = jnp.select([up, down], [birth, 1 / birth], new_bend * new_lever / (bend * lever))

@@ -153,12 +153,10 @@ class LinearisedNodes(Move):
         ratios = jnp.stack([1 / density, density, norms[0] / norms[1], 1, 1])
 
         moved = position.set(self.curves.sites(position, value, others + change[value.size :]))
-        for curve, here, newborn in zip(
-            self.curves.curves, chosen & possible, scale.values(born), strict=True
-        ):
-            part = {curve.time: self.curves.time(peaks[1]), curve.value: newborn}
-            moved = moved.remove(curve.plate, slot).where(here & leaves, moved)
-            moved = moved.append(curve.plate, part).where(here & arrives, moved)
+        here = chosen & possible
+        moved = self.curves.exchanged(
+            moved, scale, here & leaves, slot, here & arrives, peaks[1], born
+        )
         return Proposal(moved, jnp.log(jnp.where(possible, ratios[kind], 0)), (position, kind))
 
     def update(self, memory: Learned, proposal: Proposal, outcome: Outcome) -> Learned:
