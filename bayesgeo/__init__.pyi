@@ -1,4 +1,6 @@
 from . import ages as ages
+from . import basin as basin
+from . import borehole as borehole
 from . import changepoints as changepoints
 from . import facies as facies
 from . import partitions as partitions

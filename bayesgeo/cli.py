@@ -213,6 +213,36 @@ def thermal(
     _execute(lambda: [(file[0].stem, validate(settings, "options"))], out, overwrite)
 
 
+@app.command()
+def borehole(
+    file: Annotated[list[Path], typer.Argument(help="NOAA's files, or tables of depth and °C.")],
+    logged: Annotated[float | None, _option("The year of logging, if no file gives it.")] = None,
+    conductivity: Annotated[float | None, _option("In W/(m K), for the heat flow.")] = None,
+    diffusivity: Annotated[float | None, _option("In m²/s. Default: 1e-6.")] = None,
+    years: Annotated[float | None, _option("The length of the history. Default: 600.")] = None,
+    separate: Annotated[bool, _option("Fit each log alone.", "--separate")] = False,
+    sheet: Sheet = None,
+    out: Out = None,
+    seed: Seed = None,
+    ess: Ess = None,
+    max_minutes: Minutes = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Find how the ground's surface has warmed or cooled, from one temperature log or several."""
+    settings = _given(
+        model="borehole",
+        data=file,
+        logged=logged,
+        conductivity=conductivity,
+        diffusivity=diffusivity,
+        years=years,
+        separate=separate,
+        sheet=sheet,
+        sampler=_given(seed=seed, ess=ess, max_minutes=max_minutes),
+    )
+    _execute(lambda: [(file[0].stem, validate(settings, "options"))], out, overwrite)
+
+
 class _Vectors(TyperCommand):
     """Options that take any number of values, which Click cannot count."""
 

@@ -141,3 +141,19 @@ def test_a_move_on_a_site_that_does_not_suit_it_is_refused():
     for move in (bg.RandomWalk("c"), bg.Slice("y"), bg.BlockWalk(["a", "c"]), bg.Hamiltonian("c")):
         with pytest.raises(bg.ModelError, match=r"\['a', 'b'\]"):
             bg.sample(only(move), X, Y)
+
+
+@pytest.mark.parametrize("walk", [bg.BlockWalk, bg.RandomWalk])
+def test_no_chain_sticks_where_a_value_rounds_to_its_bound(walk):
+    def steep():
+        numpyro.factor("slope", -1e4 * numpyro.sample("x", dist.Uniform(30, 31)))
+
+    class Leaping(walk):
+        def propose(self, position, noise, memory):
+            far = memory._replace(log_step=9.0) if walk is bg.BlockWalk else (4.0, memory[1])
+            return super().propose(position, noise, far)
+
+    kernel = bg.Metropolis(steep, moves=[Leaping("x")], default_moves=False)
+    with pytest.warns(bg.ConvergenceWarning):
+        result = bg.sample(kernel, num_warmup=0, max_sweeps=50, progress_bar=False)
+    assert result["posterior"]["x"].min() > 30

@@ -7,16 +7,19 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from scipy import stats
 
 from bayesgeo.inference.driver import MINUTES, sample
 from bayesgeo.inference.kernels import ReversibleJump
 from bayesgeo.inference.schedule import Condition
 from bayesgeo.posterior.diagnostics import ConvergenceWarning
 from bayesgeo.posterior.draws import count_prior
+from bayesgeo.tables.settings import MOST_NODES
 
 # The bound binds if it has more probability than the first; a run that has not yet converged is
 # given up only at the second.
 BINDING, CLEARLY_BINDING = 0.001, 0.02
+TAIL = 1e-3  # Of the prior on the nodes, which their first bound leaves out.
 
 
 def sample_under_bound(
@@ -74,3 +77,23 @@ def sample_under_bound(
     result["count_prior"] = xr.merge([count_prior(name, least, prior) for name in counts])
     result.attrs |= {setting: bound, "bound_binds": int(binds)}
     return result
+
+
+def sample_nodes(
+    kernel: Callable[[int], ReversibleJump],
+    data: Any,
+    mean: float,
+    bound: int | None,
+    **options: Any,
+) -> xr.DataTree:
+    """Sample histories whose free nodes are Poisson. With no ``bound``, it rises as needed."""
+    return sample_under_bound(
+        kernel,
+        data,
+        "max_nodes",
+        bound or int(stats.poisson.isf(TAIL, mean)) + 2,
+        None if bound else MOST_NODES,
+        least=0,
+        weights=stats.poisson(mean).pmf,
+        **options,
+    )

@@ -133,8 +133,7 @@ def fit(samples: Sample | Sequence[Sample], **options: Any) -> xr.DataTree:
         region's ``site``, ``node_time``, ``node_temperature`` and gradients.
     """
     samples = [samples] if isinstance(samples, Sample) else list(samples)
-    given = {name: options.pop(name) for name in Settings.model_fields if name in options}
-    settings = Settings.checked(given, "fit")
+    settings = Settings.taken(options)
     prior, data = prior_of(samples, settings), Measurements.of(samples, settings.populations)
 
     def sample(steps: int | None, **options: Any) -> xr.DataTree:

@@ -72,6 +72,12 @@ class ExponentialCorrelation(NamedTuple):
     kept: Float[Array, " datum"]
     fresh: Float[Array, " datum"]
 
+    @classmethod
+    def of(cls, order: Any, decay: Float[Array, " datum-1"]) -> "ExponentialCorrelation":
+        """From the gaps between the data, in correlation lengths."""
+        fresh = jnp.sqrt(-jnp.expm1(-2 * decay))
+        return cls(order, jnp.hstack([0, jnp.exp(-decay)]), jnp.hstack([1, fresh]))
+
     @property
     def size(self) -> int:
         return len(self.order)
@@ -113,9 +119,7 @@ def exponential_correlation(
         order = np.argsort(known := np.asarray(position, float))
         if not (np.isfinite(known).all() and ((gap := np.diff(known[order])) > 0).all()):
             raise ModelError("Positions must be finite and distinct. Average data that share one.")
-    decay = jnp.asarray(gap) / length
-    fresh = jnp.sqrt(-jnp.expm1(-2 * decay))
-    return ExponentialCorrelation(order, jnp.hstack([0, jnp.exp(-decay)]), jnp.hstack([1, fresh]))
+    return ExponentialCorrelation.of(order, jnp.asarray(gap) / length)
 
 
 class CorrelatedNoise(dist.Distribution):

@@ -1,10 +1,14 @@
 """Applies a function of one draw to any number of draws, in bounded memory."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
 import numpy as np
+import xarray as xr
+
+from bayesgeo.posterior.draws import flat
 
 WIDTH = 64
 # How a function refuses to be traced.
@@ -43,3 +47,30 @@ def take(tree: Any, rows: Any) -> Any:
 
 def join(trees: list[Any]) -> Any:
     return jax.tree.map(lambda *arrays: np.concatenate(arrays), *trees)
+
+
+def add_to_draws(
+    result: xr.DataTree,
+    function: Callable[..., Mapping[str, Any]],
+    dims: Mapping[str, Sequence[str]],
+    *shared: Any,
+    width: int = WIDTH,
+) -> None:
+    """Store what ``function(*shared, draw, key)`` gives for each draw, along these ``dims``."""
+    posterior = result["posterior"].to_dataset()
+    draws = {str(name): np.nan_to_num(flat(values)) for name, values in posterior.items()}
+    leading = posterior.sizes["chain"], posterior.sizes["draw"]
+
+    def one(*arguments: Any) -> Any:
+        draw, number = arguments[-1]
+        root = jax.random.key(result.attrs["seed"], impl="philox4x32")
+        return function(*arguments[:-1], draw, jax.random.fold_in(root, number))
+
+    for name, values in Batched(one, *shared, width=width)(
+        (draws, np.arange(math.prod(leading)))
+    ).items():
+        posterior[name] = (
+            ("chain", "draw", *dims.get(name, ())),
+            values.reshape(*leading, *values.shape[1:]),
+        )
+    result["posterior"] = posterior

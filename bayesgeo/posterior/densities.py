@@ -14,6 +14,7 @@ from matplotlib.colors import PowerNorm
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
+from bayesgeo.posterior.bands import Known, band
 from bayesgeo.posterior.diagnostics import PROBABILITY, interval
 from bayesgeo.posterior.draws import flat, variable
 from bayesgeo.posterior.plots import BLUE, GREY, RED, axes_or_new, legend_above
@@ -22,6 +23,7 @@ from bayesgeo.posterior.summaries import replicates
 BINS, LEVELS, MOST_DRAWS = 60, 200, 100_000
 SHADES = colormaps["magma_r"].with_extremes(bad=(0, 0, 0, 0))
 MEAN_COLOUR = "#00b4e6"  # It stands out from every shade.
+KNOWN_COLOUR = "#00c853"
 
 
 def _numbers(result: xr.DataTree, name: str, group: str | None = None) -> np.ndarray:
@@ -118,21 +120,36 @@ def draw_curves(
     ax: Axes,
     x: Float[np.ndarray, " point"],
     curves: Float[np.ndarray, "draw point"],
-    band: Any,
+    table: Any,
     levels: Float[np.ndarray, " edge"],
     probability: float = PROBABILITY,
 ) -> None:
-    """The density of curves at each ``x``, with the ``mean``, ``low`` and ``high`` of ``band``."""
+    """The density of curves at each ``x``, with the ``mean``, ``low`` and ``high`` of ``table``."""
     density = np.array([_histogram(column, levels) for column in curves.T]).T
     # The root keeps the wide, faint parts in sight beside the sharp ones.
     norm = PowerNorm(0.5, 0, np.quantile(density.max(0), 0.9) or None)
     _shade(
         ax, np.hstack([x[0], (x[1:] + x[:-1]) / 2, x[-1]]), levels, density, norm=norm, extend="max"
     )
-    ax.plot(x, band["mean"], color=MEAN_COLOUR, linewidth=1.2, zorder=4, label="Mean")
-    lines = ax.plot(x, band["low"], "k--", x, band["high"], "k--", linewidth=0.6, zorder=3)
+    ax.plot(x, table["mean"], color=MEAN_COLOUR, linewidth=1.2, zorder=4, label="Mean")
+    lines = ax.plot(x, table["low"], "k--", x, table["high"], "k--", linewidth=0.6, zorder=3)
     lines[0].set_label(f"{100 * probability:g}% credible band")
     ax.set_ylim(levels[0], levels[-1])
+
+
+def plot_band(
+    result: xr.DataTree, name: str, label: str, known: Known | None = None, ax: Axes | None = None
+) -> Axes:
+    """The density of a stored curve, with its mean, its band, and any ``known`` (x, value)."""
+    ax, table, curves = axes_or_new(ax, result), band(result, name), flat(variable(result, name))
+    low, high = np.quantile(curves, [0.01, 0.99], axis=0)
+    edges = np.histogram_bin_edges([], LEVELS, (low.min(), high.max()))
+    draw_curves(ax, table.index.to_numpy(), curves, table, edges)
+    if known is not None:
+        ax.plot(*np.transpose(sorted(known)), color=KNOWN_COLOUR, lw=1.2, zorder=5, label="Known")
+    ax.set(xlim=table.index[[0, -1]], ylabel=label)
+    legend_above(ax)
+    return ax
 
 
 def _positions(x: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray:

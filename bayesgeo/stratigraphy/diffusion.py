@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.lax import optimization_barrier as apart
-from jax.lax.linalg import tridiagonal_solve
 from jaxtyping import Array, Float
 
+from bayesgeo.parts import tridiagonal
 from bayesgeo.stratigraphy.basin import Basin
 from bayesgeo.stratigraphy.beds import Classes, Heights, Mixed
 from bayesgeo.stratigraphy.layers import Layers, accumulate
@@ -29,33 +29,11 @@ def _seaward(faces: Faces) -> Array:
     return jnp.concatenate([faces, jnp.zeros_like(faces[..., :1])], -1)
 
 
-def _library(lower: Array, diagonal: Array, upper: Array, given: Array) -> Array:
-    return tridiagonal_solve(lower, diagonal, upper, given[..., None])[..., 0]
-
-
-def _thomas(*system: Array) -> Array:
-    """Elimination on all classes and chains at once, where LAPACK would take them in turn."""
-
-    def eliminate(last: Any, row: Any) -> Any:
-        lower, diagonal, upper, given = row
-        pivot = 1 / (diagonal - lower * last[0])
-        return ((upper * pivot, (given - lower * last[1]) * pivot),) * 2
-
-    def substitute(last: Array, row: Any) -> Any:
-        return (row[1] - row[0] * last,) * 2
-
-    rows = [array.T for array in system]
-    zero = jnp.zeros_like(rows[0][0])
-    _, reduced = jax.lax.scan(eliminate, (zero, zero), rows)
-    return jax.lax.scan(substitute, zero, reduced, reverse=True)[1].T
-
-
 def _exchanged(own: Any, out: Faces, back: Faces, given: Array) -> Array:
     """Solve ``own * u + net outflow = given``, where a face carries ``out * u`` seaward from the
     cell before it, and ``back * u`` landward from the cell after."""
     diagonal = own + _seaward(out) + _landward(back)
-    system = -_landward(out), diagonal, -_seaward(back), given
-    return jax.lax.platform_dependent(*system, cpu=_thomas, default=_library)
+    return tridiagonal.solve(-_landward(out), diagonal, -_seaward(back), given)
 
 
 def run(process: Diffusion, basin: Basin, sea_level: Any, supply: Any) -> Layers:

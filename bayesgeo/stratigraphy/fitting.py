@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from jaxtyping import Array, PRNGKeyArray
-from scipy import stats
 
-from bayesgeo.inference.bound import sample_under_bound
+from bayesgeo.inference.bound import sample_nodes
 from bayesgeo.inference.kernels import ReversibleJump
 from bayesgeo.inference.moves.end_bend import EndBend
 from bayesgeo.inference.moves.linearised import LinearisedNodes
@@ -19,15 +18,13 @@ from bayesgeo.stratigraphy.blocking import blocked
 from bayesgeo.stratigraphy.measurements import Measurements
 from bayesgeo.stratigraphy.model import CURVES, SectionModel
 from bayesgeo.stratigraphy.observations import Observations
-from bayesgeo.stratigraphy.options import LARGEST_BOUND, Settings, prior_of
+from bayesgeo.stratigraphy.options import Settings, prior_of
 from bayesgeo.stratigraphy.processes import Process, Waves
 from bayesgeo.stratigraphy.results import complete
 
 # Both histories must converge at this many ages, evenly spaced.
 WATCHED_AGES = 12
 PROPOSALS, BENDS = 32, 6
-# The first bound on the nodes leaves out this much of their prior.
-TAIL = 1e-3
 
 
 def moves(model: SectionModel) -> list[Move]:
@@ -70,21 +67,16 @@ def fit(
         The draws of ``sea_level`` and ``supply`` by age, their numbers of free nodes ``k`` and
         ``supply_k``, and the noise; and the groups ``best``, ``expected`` and ``realizations``.
     """
-    given = {name: options.pop(name) for name in Settings.model_fields if name in options}
-    settings, process = Settings.checked(given, "fit"), Waves() if process is None else process
+    settings, process = Settings.taken(options), Waves() if process is None else process
     blocks = blocked(data, basin, settings.resolution)
     prior = prior_of(blocks, basin, process, settings)
     measurements = Measurements.of(blocks, basin, process.ages(basin))
-    bound = settings.max_nodes or int(stats.poisson.isf(TAIL, settings.mean_nodes)) + 2
-    result = sample_under_bound(
+    result = sample_nodes(
         lambda bound: kernel(SectionModel(process, basin, prior, bound)),
         measurements,
-        "max_nodes",
-        bound,
-        None if settings.max_nodes else LARGEST_BOUND,
+        settings.mean_nodes,
+        settings.max_nodes,
         counts=[curve.plate for curve in CURVES.values()],
-        least=0,
-        weights=prior.count_weights,
         **options,
     )
     model = SectionModel(process, basin, prior, result.attrs["max_nodes"])

@@ -9,10 +9,9 @@ from pydantic import AfterValidator, Field
 from bayesgeo.stratigraphy.basin import Basin
 from bayesgeo.stratigraphy.blocking import Blocked
 from bayesgeo.stratigraphy.processes import Process
-from bayesgeo.tables.settings import Strict
+from bayesgeo.tables.settings import Nodes
 from bayesgeo.tables.table import InputError, listed
 
-LARGEST_BOUND = 80
 # By default, supply may reach this many times the mean rate at which the section grew.
 SUPPLY_FACTOR = 5
 
@@ -26,14 +25,12 @@ def _wide(ends: tuple[float, float]) -> tuple[float, float]:
 Range = Annotated[tuple[float, float], AfterValidator(_wide)]
 
 
-class Settings(Strict):
+class Settings(Nodes):
     """What a user may say of an inversion. The manual describes each."""
 
     sea_level: Range | None = None
     supply: Range | None = None
     unknown: dict[str, Range] = Field(default_factory=dict)
-    mean_nodes: float = Field(default=5.0, ge=0.5, le=40)
-    max_nodes: int | None = Field(default=None, ge=1, le=LARGEST_BOUND)
     resolution: float | None = Field(default=None, gt=0)
     realizations: int = Field(default=20, ge=1, le=1000)
 

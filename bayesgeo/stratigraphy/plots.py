@@ -5,13 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.colors import PowerNorm
 
-from bayesgeo.posterior.draws import flat
+from bayesgeo.posterior.densities import plot_band
 from bayesgeo.posterior.plots import BLUE, RED, axes_or_new, legend_above, plot_trace
-from bayesgeo.stratigraphy.summaries import Name, fit_table, history
+from bayesgeo.stratigraphy.summaries import Name, fit_table
 
-BINS, MOST_LOGS = 120, 12
+MOST_LOGS = 12
 MARKS = {"Worst": "#999999", "Typical": "#e69f00", "Best": "black"}
 
 
@@ -36,23 +35,8 @@ def plot_history(
 
     ``known`` lists the (age, value) of a history to compare it with.
     """
-    ax, table = axes_or_new(ax, result), history(result, name)
-    ages, draws = _ages(ax, result), flat(result["posterior"][name])
-    low, high = np.quantile(draws, [0.01, 0.99], axis=0)
-    edges = np.linspace(low.min(), high.max(), BINS + 1)
-    density = np.array([np.histogram(column, edges)[0] for column in draws.T]).T / len(draws)
-    middles, scale = (edges[1:] + edges[:-1]) / 2, PowerNorm(0.6)
-    mesh = ax.pcolormesh(
-        ages, middles, density / np.diff(edges)[0], cmap="Blues", norm=scale, rasterized=True
-    )
-    ax.figure.colorbar(mesh, ax=ax, label="Probability density", pad=0.02)
-    ax.plot(table["mean"], color="black", linewidth=1.3, label="Mean")
-    ax.plot(table["low"], color="black", linewidth=0.5, label="95% interval")
-    ax.plot(table["high"], color="black", linewidth=0.5)
-    if known is not None:
-        ax.plot(*np.transpose(sorted(known)), "--", color=RED, linewidth=1.2, label="Known")
-    ax.set_ylabel(_label(result, name))
-    legend_above(ax)
+    ax = plot_band(result, name, _label(result, name), known, ax)
+    _ages(ax, result)
     return ax
 
 

@@ -2,12 +2,11 @@
 
 from typing import Literal
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesgeo.posterior.diagnostics import PROBABILITY, interval
-from bayesgeo.posterior.draws import flat
+from bayesgeo.posterior.bands import band
+from bayesgeo.posterior.diagnostics import PROBABILITY
 
 Name = Literal["sea_level", "supply"]
 
@@ -16,10 +15,7 @@ def history(
     result: xr.DataTree, name: Name = "sea_level", probability: float = PROBABILITY
 ) -> pd.DataFrame:
     """By age: the ``mean`` of sea level or supply, its ``median``, and a credible interval."""
-    draws = flat(result["posterior"][name])
-    median, low, high = np.quantile(draws, [0.5, *interval(probability)], axis=0)
-    columns = {"mean": draws.mean(0), "median": median, "low": low, "high": high}
-    return pd.DataFrame(columns, result["posterior"]["age"].to_index())
+    return band(result, name, probability)
 
 
 def fit_table(result: xr.DataTree) -> pd.DataFrame:

@@ -4,30 +4,13 @@ import itertools
 import re
 import tempfile
 from collections.abc import Iterable, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
-from bayesgeo.studies import (
-    ages,
-    changepoints,
-    facies,
-    own_model,
-    partitions,
-    stratigraphy,
-    thermal,
-)
 from bayesgeo.studies.job import Job
 from bayesgeo.studies.outputs import file_names
-from bayesgeo.studies.study import (
-    AgesStudy,
-    ChangepointsStudy,
-    FaciesStudy,
-    PartitionsStudy,
-    StratigraphyStudy,
-    Study,
-    ThermalStudy,
-    data_files,
-)
+from bayesgeo.studies.study import Study, data_files
 from bayesgeo.tables.table import InputError
 
 RESULTS = Path("results")
@@ -57,19 +40,9 @@ def _within(folder: Path, names: Sequence[str]) -> list[Path]:
 
 
 def _jobs(study: Study) -> list[Job]:
-    if isinstance(study, AgesStudy):
-        return ages.jobs(study)
-    if isinstance(study, ChangepointsStudy):
-        return changepoints.jobs(study)
-    if isinstance(study, ThermalStudy):
-        return thermal.jobs(study)
-    if isinstance(study, PartitionsStudy):
-        return partitions.jobs(study)
-    if isinstance(study, StratigraphyStudy):
-        return stratigraphy.jobs(study)
-    if isinstance(study, FaciesStudy):
-        return facies.jobs(study)
-    return own_model.jobs(study)
+    """Each built-in model has a module of its name, which is loaded only if it is used."""
+    module = "own_model" if isinstance(study.model, Path) else study.model
+    return import_module(f"bayesgeo.studies.{module}").jobs(study)
 
 
 def plan(studies: Sequence[tuple[str, Study]], out: Path | None, overwrite: bool) -> list[Task]:

@@ -3,6 +3,7 @@
 import base64
 import io
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import jinja2
@@ -10,6 +11,8 @@ import pandas as pd
 import xarray as xr
 
 from bayesgeo.studies.job import Exhibit, Findings
+
+MOST_FAULTS = 8
 
 
 def with_interval(median: float, low: float, high: float) -> str:
@@ -34,6 +37,23 @@ def most_probable(counts: pd.DataFrame, parts: str, name: str = "k") -> str:
     return (
         f"The most probable number of {parts} is {best}, with probability {probability:.2f} "
         f"(Monte Carlo error {error:.3f}), and {name} is {credible_range(counts)}."
+    )
+
+
+def verdict(faults: Sequence[str], good: str = "no datum is in conflict") -> tuple[bool, str]:
+    """Whether a fit is good, and a sentence that says so or names its ``faults``."""
+    if not faults:
+        return True, f"The fit is good: {good}."
+    more = f"; and {len(faults) - MOST_FAULTS} more" * (len(faults) > MOST_FAULTS)
+    named = "; ".join(faults[:MOST_FAULTS])
+    return False, f"The fit is poor, so treat the history with caution: {named}{more}."
+
+
+def beside_known(found: dict[str, float], unit: str) -> str:
+    """The sentence for what ``bands.against`` has found."""
+    return (
+        f"It differs from the known history by {found['error']:.2g} {unit} (root mean square), "
+        f"which lies within the band for {found['covered']:.0%} of the time."
     )
 
 

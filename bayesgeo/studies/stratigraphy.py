@@ -9,14 +9,14 @@ import pandas as pd
 import xarray as xr
 
 import bayesgeo as bg
-from bayesgeo.posterior.diagnostics import interval
+from bayesgeo.posterior.bands import against, levels
 from bayesgeo.stratigraphy.blocking import blocked
 from bayesgeo.stratigraphy.columns import Reading
 from bayesgeo.stratigraphy.options import Settings, prior_of
 from bayesgeo.stratigraphy.reading import read
 from bayesgeo.stratigraphy.summaries import Name, fit_table, history
 from bayesgeo.studies.job import Exhibit, Findings, Job
-from bayesgeo.studies.report import credible_range, most_probable, with_interval
+from bayesgeo.studies.report import beside_known, credible_range, most_probable, with_interval
 from bayesgeo.studies.study import StratigraphyStudy
 
 NAMES: dict[Name, str] = {"sea_level": "Sea level", "supply": "Supply"}
@@ -92,15 +92,10 @@ def _figures(study: StratigraphyStudy, result: xr.DataTree, logged: bool) -> lis
     ]
 
 
-def _levels(values: Any) -> dict[str, float]:
-    median, low, high = np.quantile(values, [0.5, *interval()]).tolist()
-    return {"median": median, "low": low, "high": high}
-
-
 def _noise(result: xr.DataTree, fit: pd.DataFrame) -> pd.DataFrame:
     units = {"log": "φ", "unit": "m", "thickness": "m", "date": result.attrs["time_unit"]}
     rows = {
-        name: _levels(result["posterior"][f"{name}_noise"])
+        name: levels(result["posterior"][f"{name}_noise"])
         | {
             "expected": float((own["error"] ** 2).mean() ** 0.5),
             "unit": units[name],
@@ -109,12 +104,6 @@ def _noise(result: xr.DataTree, fit: pd.DataFrame) -> pd.DataFrame:
         for name, own in fit.groupby("type", sort=False)
     }
     return pd.DataFrame.from_dict(rows, "index").rename_axis("type")
-
-
-def _against(table: pd.DataFrame, known: list[tuple[float, float]]) -> dict[str, float]:
-    truth = np.interp(table.index, *np.transpose(sorted(known)))
-    inside = (table["low"] <= truth) & (truth <= table["high"])
-    return {"error": float(((table["mean"] - truth) ** 2).mean() ** 0.5), "covered": inside.mean()}
 
 
 def _about(
@@ -134,10 +123,7 @@ def _about(
     ):
         yield f"{title} reaches an end of its prior range, so widen {name} and run again."
     if "error" in found:
-        yield (
-            f"It differs from the known history by {found['error']:.2g} {unit} (root mean square), "
-            f"which lies within the band for {found['covered']:.0%} of the time."
-        )
+        yield beside_known(found, unit)
 
 
 def _examine(study: StratigraphyStudy, result: xr.DataTree) -> Findings:
@@ -147,12 +133,12 @@ def _examine(study: StratigraphyStudy, result: xr.DataTree) -> Findings:
     for name in NAMES:
         width = float((tables[name]["high"] - tables[name]["low"]).mean())
         answers[name] = {"width": width, "share": width / np.ptp(run[f"{name}_range"])}
-        answers[name] |= _against(tables[name], study.known[name]) if name in study.known else {}
+        answers[name] |= against(tables[name], study.known[name]) if name in study.known else {}
         answer += _about(name, tables[name], result, answers[name])
     noise, supply = _noise(result, fit), bg.count_probabilities(result, "supply_k")
     poor = [TYPES[name] for name in noise.index[noise["median"] > POOR * noise["expected"]]]
     sizes = (f"{row.median:.2g} {row.unit} in {TYPES[row.Index]}" for row in noise.itertuples())
-    settings = {name: _levels(result["posterior"][name]) for name in study.unknown}
+    settings = {name: levels(result["posterior"][name]) for name in study.unknown}
     answer += [
         f"The noise, with the model's own error, is {', '.join(sizes)}.",
         *[f"The fit to {' and '.join(poor)} is poor, so the bands may miss the truth."]

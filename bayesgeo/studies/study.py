@@ -7,6 +7,10 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from bayesgeo.ages.options import LARGEST_BOUND, Family, Priors
+from bayesgeo.basin.options import Reading as BasinReading
+from bayesgeo.basin.options import Settings as BasinSettings
+from bayesgeo.borehole.options import Reading as BoreholeReading
+from bayesgeo.borehole.options import Settings as BoreholeSettings
 from bayesgeo.changepoints.options import LARGEST_BOUND as MOST_SEGMENTS
 from bayesgeo.changepoints.options import Prior, Shape
 from bayesgeo.facies.options import Settings as FaciesSettings
@@ -28,6 +32,10 @@ Range = tuple[float, float]
 
 def _listed(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
+
+
+Files = Annotated[list[Path], BeforeValidator(_listed), Field(min_length=1)]
+Known = Annotated[list[Range], Field(min_length=1)]
 
 
 class Seed(Strict):
@@ -89,7 +97,7 @@ class ChangepointsStudy(_OneFile):
 class SamplesStudy(_Study):
     """Thermochronology. ``through`` lists the temperatures whose crossing is to be timed."""
 
-    data: Annotated[list[Path], BeforeValidator(_listed), Field(min_length=1)]
+    data: Files
     samples: list[str] = []
     columns: dict[str, str] = {}
     values: dict[str, bool | float | str] = {}
@@ -122,10 +130,28 @@ class StratigraphyStudy(_Study, SectionSettings, Reading):
     """Sea level and supply from a section. ``known`` histories are set beside the result."""
 
     model: Literal["stratigraphy"]
-    data: Annotated[list[Path], BeforeValidator(_listed), Field(min_length=1)]
+    data: Files
     basin: Basin
     process: Annotated[Waves | Diffusion, Field(discriminator="name")] = Waves()
-    known: dict[Literal["sea_level", "supply"], Annotated[list[Range], Field(min_length=1)]] = {}
+    known: dict[Literal["sea_level", "supply"], Known] = {}
+
+
+class BasinStudy(_Study, BasinSettings, BasinReading):
+    """Heat flow through time at each of some wells. A ``known`` history is set beside it."""
+
+    model: Literal["basin"]
+    data: Files
+    tracks: Annotated[list[Path], BeforeValidator(_listed)] = []
+    known: Known | None = None
+
+
+class BoreholeStudy(_Study, BoreholeSettings, BoreholeReading):
+    """The history of the surface above some logs. A ``known`` one is set beside it."""
+
+    model: Literal["borehole"]
+    data: Files
+    separate: bool = False
+    known: Known | None = None
 
 
 class FaciesStudy(FaciesSettings):
@@ -153,6 +179,8 @@ Study = (
     | PartitionsStudy
     | StratigraphyStudy
     | FaciesStudy
+    | BasinStudy
+    | BoreholeStudy
     | OwnStudy
 )
 BUILT_IN: dict[str, type[Study]] = {
@@ -162,11 +190,13 @@ BUILT_IN: dict[str, type[Study]] = {
     "partitions": PartitionsStudy,
     "stratigraphy": StratigraphyStudy,
     "facies": FaciesStudy,
+    "basin": BasinStudy,
+    "borehole": BoreholeStudy,
 }
 
 
 def data_files(study: Study) -> list[Path]:
-    return _listed(study.data)
+    return [*_listed(study.data), *getattr(study, "tracks", ())]
 
 
 def validate(settings: dict[str, Any], source: str, folder: Path = Path()) -> Study:
@@ -178,8 +208,9 @@ def validate(settings: dict[str, Any], source: str, folder: Path = Path()) -> St
         raise InputError(f'{source}: set model = {names}, or name a file as in model = "model.py".')
     study = kind.checked(settings, source)
     paths: dict[str, Any] = {name: folder / v for name, v in study if isinstance(v, Path)}
-    if isinstance(files := dict(study).get("data"), list):
-        paths["data"] = [folder / path for path in files]
+    for name in ("data", "tracks"):
+        if isinstance(files := dict(study).get(name), list):
+            paths[name] = [folder / path for path in files]
     return study.model_copy(update=paths)
 
 

@@ -9,7 +9,8 @@ import pandas as pd
 import xarray as xr
 
 import bayesgeo as bg
-from bayesgeo.posterior.diagnostics import interval
+from bayesgeo.posterior.bands import levels
+from bayesgeo.studies import report
 from bayesgeo.studies.job import Exhibit, Findings, Job
 from bayesgeo.studies.report import most_probable, with_interval
 from bayesgeo.studies.study import SamplesStudy, ThermalStudy
@@ -28,7 +29,7 @@ FILES = (
 READING = {"columns", "values", "kinetic", "unsupported", "sheet"}
 # These notes change what is fitted, so they join the answer.
 WEIGHTY = ("Left out", "Substituted", "With no U and Th", "LA-ICP-MS")
-THROUGH, MOST_MISFITS = (60.0, 110.0, 180.0), 8
+THROUGH = 60.0, 110.0, 180.0
 DISPERSIONS = ("apatite_dispersion", "zircon_dispersion")
 AGES_CAPTION = (
     "Predicted ages with 95% intervals, against observed ages with ±2 errors. Fission tracks give "
@@ -86,11 +87,7 @@ def verdict(result: xr.DataTree) -> tuple[bool, str]:
     """Whether the fit is good, and a sentence that says so."""
     from bayesgeo.thermochron.summaries import misfits
 
-    if not (faults := list(misfits(result))):
-        return True, "The fit is good: no age or distribution of lengths is in conflict."
-    more = f"; and {len(faults) - MOST_MISFITS} more" * (len(faults) > MOST_MISFITS)
-    named = "; ".join(faults[:MOST_MISFITS])
-    return False, f"The fit is poor, so treat the history with caution: {named}{more}."
+    return report.verdict(list(misfits(result)), "no age or distribution of lengths is in conflict")
 
 
 def _about_tracks(ages: pd.DataFrame) -> Iterator[str]:
@@ -109,9 +106,8 @@ def _about_tracks(ages: pd.DataFrame) -> Iterator[str]:
 
 def others_of(result: xr.DataTree, names: Sequence[str]) -> dict[str, dict[str, float]]:
     """The median and the 95% interval of those of the named unknowns that the result has."""
-    posterior, levels = result["posterior"], [0.5, *interval()]
-    found = {n: np.quantile(posterior[n], levels).tolist() for n in names if n in posterior}
-    return {n: dict(zip(["median", "low", "high"], v, strict=True)) for n, v in found.items()}
+    posterior = result["posterior"].to_dataset()
+    return {name: levels(posterior[name]) for name in names if name in posterior}
 
 
 def about_others(others: dict[str, dict[str, float]], samples: Sequence[Sample]) -> Iterator[str]:

@@ -14,7 +14,7 @@ HUGE = 1e30
 REPEATED = 3
 
 
-def _is_apart(value: float, others: Float[np.ndarray, " value"], ranges: float) -> bool:
+def is_apart(value: float, others: Float[np.ndarray, " value"], ranges: float) -> bool:
     """Whether ``value`` lies outside the others by more than this share of their range."""
     if not others.size:
         return True
@@ -35,13 +35,13 @@ def find_nulls(
     nulls, doubtful = distinct[certain].tolist(), []
     for value, count in zip(distinct[suspect & ~certain], counts[suspect & ~certain], strict=True):
         # A large value is more often real than a negative one, so it must lie farther out.
-        if _is_apart(value, rest, 0.1 if value < 0 else 1):
+        if is_apart(value, rest, 0.1 if value < 0 else 1):
             nulls.append(float(value))
         elif value < 0 or count >= REPEATED:
             doubtful.append(float(value))
     # A logging tool may write a code of its own, which shows as one far value that recurs.
     if len(rest) > 10:
         for value, others in [(rest[0], rest[1:]), (rest[-1], rest[:-1])]:
-            if counts[distinct == value] >= REPEATED and _is_apart(value, others, 1):
+            if counts[distinct == value] >= REPEATED and is_apart(value, others, 1):
                 doubtful.append(float(value))
     return nulls, doubtful

@@ -59,7 +59,9 @@ def numbers(
         for mark in STYLES
     )
 
-    present = np.array([[not (gaps and is_missing(row[c])) for c in columns] for _, row in rows])
+    present = np.array(
+        [[not (gaps and is_missing(row[c])) for c in columns] for _, row in rows], bool
+    )
 
     def refuse(wrong: np.ndarray, message: str) -> None:
         if (wrong := wrong & present).any():

@@ -119,8 +119,8 @@ def _titles(row: Row, separator: str | None) -> list[str]:
     if separator == " ":
         line = " ".join(titles)
         if not BRACKETED.match(line.strip()):
-            return re.findall(r"\S+(?: [(\[][^)\]]*[)\]])?", line)
-        return line.split()
+            return re.findall(r"(?i)deg [cfk]\b|\S+(?: [(\[][^)\]]*[)\]])?", line)
+        return re.findall(r"[(\[][^)\]]*[)\]]|\S+", line)
     return titles
 
 
@@ -138,7 +138,9 @@ def _header(
     def fits(row: Row) -> bool:
         titles = _titles(row, separator)
         if separator == " " or _is_comment(row):
-            return len(titles) == width and sum(map(bool, titles)) >= 2
+            # A last column of notes may be empty.
+            spare = [title.casefold() for title in titles[width:]] == ["notes"]
+            return len(titles) == width + spare and sum(map(bool, titles)) >= 2
         return sum(map(bool, titles)) >= 2
 
     # Comments and rules may lie between a header and its data.

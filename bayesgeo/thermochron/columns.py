@@ -1,24 +1,19 @@
 """The columns of a table of measurements, which every file is read into."""
 
-import re
 from collections.abc import Mapping
-from typing import NamedTuple, get_args
+from typing import get_args
 
 import numpy as np
 import pandas as pd
 
-from bayesgeo.tables.nulls import NINES
-from bayesgeo.tables.numbers import is_missing, numbers, refuse_statistics
-from bayesgeo.tables.table import InputError, Table, listed, text
+from bayesgeo.tables.columns import AGE, DEGREES, HEIGHT, Column, Schema, words
+from bayesgeo.tables.table import InputError, Table
 from bayesgeo.thermochron.options import HeliumModel, TrackModel
 
 Value = float | str | bool
 
-AGE = {"ma": 1, "myr": 1, "ka": 1e-3, "ga": 1e3}
-HEIGHT = {"m": 1, "masl": 1, "km": 1e3, "ft": 0.3048}
 SIZE = {"um": 1, "micron": 1, "microns": 1, "mm": 1e3}
 PPM = {"ppm": 1, "ugg": 1, "ppb": 1e-3}
-DEGREES = {"c": 1, "degc": 1, "deg": 1, "degrees": 1, "": 1}
 ANGLE = dict.fromkeys(["degrees", "deg", "dd", "wgs84"], 1)
 EAST = ANGLE | {"e": 1, "dege": 1, "w": -1, "degw": -1}
 NORTH = ANGLE | {"n": 1, "degn": 1, "s": -1, "degs": -1}
@@ -27,18 +22,7 @@ METRES = {"m": 1, "km": 1e3}
 COORDINATES = ("longitude", "latitude", "x", "y")
 # Chlorine in atoms per formula unit, for one per cent by weight.
 CHLORINE = {"apfu": 1, "wt": 0.2978}
-TWO_SIGMA = re.compile(r"(?i)(?<![\d.])2[\s_-]*(σ|s(igma|ig|[de])?(?![a-z]))")
 YES_OR_NO = ("yes", "no")
-
-
-class Column(NamedTuple):
-    """Numbers from ``low`` to ``high``, or text. ``units`` are the factors to the first one."""
-
-    low: float = 0
-    high: float = np.inf
-    units: Mapping[str, float] | None = None
-    also: str = ""
-    choices: tuple[str, ...] | None = None
 
 
 def _age(also: str = "") -> Column:
@@ -115,101 +99,23 @@ COLUMNS = {
     "present_max": Column(-60, 400, DEGREES),
 }
 MEASURED = ["ns", "ft_age", "length", "mean_length", "he_age", "ahe_age", "zhe_age"]
-ERRORS = {name for name in COLUMNS if name.endswith(("_error", "_minus", "_plus"))}
 EJECTION = {"raw": "raw", "uncorrected": "raw", "corrected": "corrected"}
-BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]\s*$")
-
-
-def _words(title: str) -> list[str]:
-    plain = title.casefold().translate(str.maketrans("μµ²", "uu2"))
-    return re.findall(r"[a-z0-9]+", TWO_SIGMA.sub(" ", plain).replace("1σ", " "))
-
-
-NAMES = {
-    " ".join(_words(spelling)): name
-    for name, column in COLUMNS.items()
-    for spelling in [name, *column.also.split("|")]
-    if spelling
-}
-
-
-def meaning(title: str) -> str | None:
-    """The column that a heading names, whatever its letter case and its units."""
-    for words in (_words(title), _words(BRACKETS.sub("", title))):
-        if name := NAMES.get(" ".join(word for word in words if word not in EJECTION)):
-            return name
-    return None
-
-
-def require_known(names: Mapping[str, object], setting: str) -> None:
-    if unknown := [name for name in names if name not in COLUMNS]:
-        raise InputError(f"{setting}: there is no {unknown[0]!r}. Use {listed(list(COLUMNS), 99)}.")
-
-
-def _factor(table: Table, index: int, name: str) -> float:
-    """What turns a column into its standard units, and an error into one standard deviation."""
-    title, units = table.header[index], COLUMNS[name].units
-    if name in ERRORS and ("%" in title or "95" in title):
-        raise table.error("give errors as absolute standard deviations.", column=index)
-    level = 0.5 if name in ERRORS and TWO_SIGMA.search(title) else 1
-    unit = "".join(_words(found[1])) if (found := BRACKETS.search(title)) else ""
-    if not (units and unit):
-        return level
-    if unit not in units:
-        raise table.error(f"its unit must be one of {listed(list(units))}.", column=index)
-    return level * units[unit]
-
-
-def _positions(table: Table, mapping: Mapping[str, str]) -> dict[str, int]:
-    """A column that is mapped to no heading is not read."""
-    present = {title.casefold().strip() for title in table.header}
-    found = {
-        n: table.column(t) for n, t in mapping.items() if t.casefold().strip() in present - {""}
-    }
-    chosen = dict(found)
-    for index, name in enumerate(map(meaning, table.header)):
-        if name and mapping.get(name) != "" and name not in chosen and index not in chosen.values():
-            if name in found:
-                raise table.error(
-                    f"{table.header[found[name]]!r} and {table.header[index]!r} both hold {name}. "
-                    f"Choose one with --column {name}=NAME."
-                )
-            found[name] = index
-    return found
+SCHEMA = Schema(COLUMNS, "--column {}=NAME", EJECTION)
+meaning, require_known = SCHEMA.meaning, SCHEMA.require_known
 
 
 def rows_of(table: Table, mapping: Mapping[str, str], notes: list[str]) -> pd.DataFrame:
-    """The table under the standard names and in the standard units. ``place`` is for messages."""
-    refuse_statistics(table, table.rows)
-    found = _positions(table, mapping)
-    numeric = {name: index for name, index in found.items() if COLUMNS[name].choices is None}
-    frame = pd.DataFrame({"place": [f"{table.source}, row {number}" for number, _ in table.rows]})
-    columns = numbers(table, table.rows, list(numeric.values()), gaps=True)
-    for (name, index), values in zip(numeric.items(), columns, strict=True):
-        codes = [v for v in np.unique(values[values < -99]) if NINES.fullmatch(f"{v:.7g}")]
-        notes += [f"{code:g} is taken for no value." for code in codes]
-        frame[name] = np.where(np.isin(values, codes), np.nan, values) * _factor(table, index, name)
-        if name in ERRORS and TWO_SIGMA.search(table.header[index]):
-            notes.append(f"{table.header[index]!r} is read as 2σ.")
-    for name in found.keys() - numeric.keys():
-        cells = (row[found[name]] for _, row in table.rows)
-        frame[name] = pd.Series([None if is_missing(c) else text(c) for c in cells], dtype=object)
+    """The table under the standard names and in the standard units."""
+    frame = SCHEMA.frame(table, found := SCHEMA.positions(table, mapping), notes)
     if {"depth", "elevation"} <= set(frame) and frame["depth"].notna().any():
         outcrops = not frame["depth"].fillna(0).any()
         frame = frame.drop(columns=["depth"] * outcrops)
         notes += ["Where there is a depth, the elevation is not used."] * (not outcrops)
     titles = (table.header[found[n]] for n in ("he_age", "ahe_age", "zhe_age") if n in found)
-    if len(stated := {EJECTION[w] for title in titles for w in _words(title) if w in EJECTION}) > 1:
+    if len(stated := {EJECTION[w] for title in titles for w in words(title) if w in EJECTION}) > 1:
         raise table.error("it mixes raw and corrected helium ages. Put them in two files.")
     if stated and "ejection" not in frame:
         frame["ejection"] = stated.pop()
-    unused = [
-        title
-        for index, title in enumerate(table.header)
-        if index not in found.values() and any(row[index] != "" for _, row in table.rows)
-    ]
-    if unused:
-        notes.append(f"Not used from {table.source}: {listed(unused)}.")
     return frame
 
 
@@ -232,14 +138,8 @@ def completed(frame: pd.DataFrame, values: Mapping[str, Value]) -> pd.DataFrame:
             cells = cells.where(cells.notna(), value)
         if column.choices:
             cells = cells.map(lambda cell: cell.casefold() if isinstance(cell, str) else cell)
-            wrong, rule = ~cells.isin(column.choices), f"one of {listed(column.choices)}"
-        elif column.choices is None:
-            unit = f" ({next(iter(column.units))})" if column.units else ""
-            wrong = ~cells.between(column.low, column.high) | np.isinf(cells)
-            rule = f"from {column.low:g} to {column.high:g}{unit}"
-        if column.choices != () and (wrong := wrong & cells.notna()).any():
-            row = wrong.idxmax()
-            place = frame["place"][row] if pd.notna(frame[name][row]) else "The value given"
-            raise InputError(f"{place}: {name} is {cells[row]}, but must be {rule}.")
+        SCHEMA.require_possible(
+            name, cells, frame["place"].where(frame[name].notna(), "The value given")
+        )
         frame[name] = cells
     return frame

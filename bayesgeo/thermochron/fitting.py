@@ -110,8 +110,7 @@ def fit(samples: Sample | Sequence[Sample], **options: Any) -> xr.DataTree:
         ``node_temperature`` from the present back, and the other unknowns.
     """
     samples = top_down([samples] if isinstance(samples, Sample) else samples)
-    given = {name: options.pop(name) for name in Settings.model_fields if name in options}
-    settings = Settings.checked(given, "fit")
+    settings = Settings.taken(options)
     prior, data = prior_of(samples, settings), Measurements.of(samples, settings.populations)
     bound = settings.max_nodes or int(stats.poisson.isf(1e-6, settings.mean_nodes)) + 1
 

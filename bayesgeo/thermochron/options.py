@@ -2,10 +2,9 @@
 
 from typing import Annotated, Any, Literal, get_args
 
-import numpy as np
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import Field
 
-from bayesgeo.tables.settings import Strict
+from bayesgeo.tables.settings import Ends, Strict, within
 from bayesgeo.tables.table import InputError
 
 TrackModel = Literal["ketcham2007", "ketcham1999", "laslett1987"]
@@ -29,19 +28,9 @@ def require_choice(name: str, value: object, choices: Any) -> None:
         raise InputError(f"{name} must be one of {get_args(choices)}; got {value!r}.")
 
 
-def _within(low: float, high: float) -> AfterValidator:
-    def ordered(ends: Range) -> Range:
-        if not low <= min(ends) <= max(ends) <= high:
-            raise ValueError(f"it must lie from {low:g} to {high:g}")
-        return min(ends), max(ends)
-
-    return AfterValidator(ordered)
-
-
-_Ends = Annotated[Range, BeforeValidator(lambda v: (v, v) if np.isscalar(v) else v)]
-Times = Annotated[_Ends, _within(0, OLDEST)]
-Temperatures = Annotated[_Ends, _within(-100, 1000)]
-Gradients = Annotated[_Ends, _within(0, 500)]
+Times = Annotated[Ends, within(0, OLDEST)]
+Temperatures = Annotated[Ends, within(-100, 1000)]
+Gradients = Annotated[Ends, within(0, 500)]
 
 
 class Box(Strict):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesgeo.tables.columns import require_filled
 from bayesgeo.tables.table import InputError
 from bayesgeo.thermochron.decay import SHARE_OF_147SM, SHARE_OF_238U
 from bayesgeo.thermochron.options import DEFAULT_DPAR, MINERALS, Kinetic, Range
@@ -64,10 +65,8 @@ class Sample:
 
 
 def _need(rows: pd.DataFrame, *names: str, cure: str = "") -> None:
-    for name in names:
-        if (missing := rows[name].isna()).any():
-            cure = cure or f"Add that column, or give --column {name}=NAME or --value {name}=VALUE."
-            raise InputError(f"{rows['place'][missing].iloc[0]}: {name} is missing. {cure}")
+    usual = "Add that column, or give --column {}=NAME or --value {}=VALUE."
+    require_filled(rows, *names, cure=cure or usual)
 
 
 def _one(rows: pd.DataFrame, name: str, default: Any = None) -> Any:

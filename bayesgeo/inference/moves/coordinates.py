@@ -26,6 +26,11 @@ def require_continuous(structure: Structure, sites: Sequence[str], move: str) ->
         raise ModelError(f"{move} needs continuous unknowns, from among {allowed}; got {sites}.")
 
 
+def refused_at_bound(transform: Any, value: Array, moved: Any) -> Float[Array, ""]:
+    """-inf if a value rounds to its bound. It has no coordinate there, so it could never leave."""
+    return jnp.where((moved & jnp.isinf(transform.inv(value))).any(), -jnp.inf, 0)
+
+
 class Coordinates:
     """``vector`` holds ``sites`` at ``position``. It is 0 wherever ``active`` is False."""
 
@@ -56,6 +61,7 @@ class Coordinates:
             value = transform(free[name])
             jacobian = transform.log_abs_det_jacobian(free[name], value)
             jacobians.append(jnp.where(self._in_use(name, jacobian), jacobian, 0).sum())
+            jacobians.append(refused_at_bound(transform, value, self._in_use(name, free[name])))
             return value
 
         trace = self.position.program.run(constrain)

@@ -17,7 +17,7 @@ from bayesgeo.inference.program import Program
 from bayesgeo.parts.variable_plate import ModelError
 
 # Steps are log-uniform between these shares of the range of values, and of the room in time.
-VALUE_STEPS, TIME_STEPS = (0.01, 0.8), (0.03, 1.5)
+VALUE_STEPS, BOLD_STEPS, TIME_STEPS = (0.01, 0.8), (0.1, 0.9), (0.03, 1.5)
 # A newborn's distance from the path is about log-uniform beyond this share of the range.
 NEAR = 0.02
 
@@ -91,8 +91,11 @@ class _OnNodes(Move):
 class NodeWalk(_OnNodes):
     """Move one node or two neighbours: in value, in time, or along the segments that lead to them.
 
-    The nodes keep their order, so the way back is the same step reversed.
+    The nodes keep their order, so the way back is the same step reversed. ``bold`` suits data that
+    hold the path loosely: most steps are then in value, and none of those is small.
     """
+
+    bold: bool = False
 
     @property
     def name(self) -> str:
@@ -103,8 +106,9 @@ class NodeWalk(_OnNodes):
 
     def noise(self, uniforms: Float[Array, " 7"]) -> Any:
         node, side, kind, paired, size, first, second = uniforms
-        kind = jnp.digitize(kind, np.array([0.35, 0.5]))
-        low, high = jnp.log(jnp.array([VALUE_STEPS, TIME_STEPS, TIME_STEPS]))[kind]
+        kind = jnp.digitize(kind, np.array([0.75, 0.9] if self.bold else [0.35, 0.5]))
+        lifts = BOLD_STEPS if self.bold else VALUE_STEPS
+        low, high = jnp.log(jnp.array([lifts, TIME_STEPS, TIME_STEPS]))[kind]
         steps = jnp.exp(low + size * (high - low)) * jnp.stack(
             [2 * first - 1, (paired < 0.4) * (2 * second - 1)]
         )

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from numpyro.distributions import biject_to
 
 from bayesgeo.inference.moves.choice import active_element, uniform_index
+from bayesgeo.inference.moves.coordinates import refused_at_bound
 from bayesgeo.inference.moves.move import Move, Outcome, Proposal
 from bayesgeo.inference.position import Position
 from bayesgeo.inference.program import Program
@@ -79,6 +80,7 @@ class RandomWalk(Move):
                 new = jnp.where(with_event_axes(element, layout.event_dim), transform(moved), old)
                 change = transform.log_abs_det_jacobian(moved, new)
                 change -= transform.log_abs_det_jacobian(free, old)
+                change += refused_at_bound(transform, new, chosen)
                 mask = with_event_axes(element, max(jnp.ndim(change) - element.ndim, 0))
                 log_ratio = jnp.where(mask, change, 0).sum()
 

@@ -1,0 +1,5 @@
+"""The history of heat flow in a sedimentary basin, from a well."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

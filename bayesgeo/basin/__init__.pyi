@@ -1,0 +1,13 @@
+from .fitting import fit as fit
+from .fitting import predict as predict
+from .maturity import vitrinite_reflectance as vitrinite_reflectance
+from .plots import plot_burial as plot_burial
+from .plots import plot_heat_flow as plot_heat_flow
+from .plots import plot_maturation as plot_maturation
+from .plots import plot_reflectance as plot_reflectance
+from .plots import plot_temperature as plot_temperature
+from .reading import read as read
+from .summaries import fit_table as fit_table
+from .summaries import heat_flow as heat_flow
+from .summaries import oil_window as oil_window
+from .well import Well as Well

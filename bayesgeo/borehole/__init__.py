@@ -1,0 +1,5 @@
+"""Past ground-surface temperature from the temperature logs of boreholes."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,9 @@
+from .conduction import perturbation as perturbation
+from .fitting import fit as fit
+from .fitting import history as history
+from .fitting import recent as recent
+from .fitting import warming as warming
+from .plots import plot_history as plot_history
+from .plots import plot_logs as plot_logs
+from .reading import Log as Log
+from .reading import read as read

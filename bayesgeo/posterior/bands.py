@@ -1,0 +1,33 @@
+"""A curve that each draw holds along one coordinate, and single quantities, as tables."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesgeo.posterior.diagnostics import PROBABILITY, interval
+from bayesgeo.posterior.draws import flat, variable
+
+Known = Sequence[tuple[float, float]]
+
+
+def band(result: xr.DataTree, name: str, probability: float = PROBABILITY) -> pd.DataFrame:
+    """Along the coordinate of ``name``: its ``mean``, ``median``, and a credible interval."""
+    draws = flat(values := variable(result, name))
+    median, low, high = np.quantile(draws, [0.5, *interval(probability)], axis=0)
+    columns = {"mean": draws.mean(0), "median": median, "low": low, "high": high}
+    return pd.DataFrame(columns, values[values.dims[-1]].to_index())
+
+
+def against(table: pd.DataFrame, known: Known) -> dict[str, float]:
+    """The root mean square ``error`` of a band's mean, and the share of a truth that it covers."""
+    truth = np.interp(table.index, *np.transpose(sorted(known)))
+    inside = (table["low"] <= truth) & (truth <= table["high"])
+    return {"error": float(((table["mean"] - truth) ** 2).mean() ** 0.5), "covered": inside.mean()}
+
+
+def levels(values: np.typing.ArrayLike) -> dict[str, float]:
+    """The median and the 95% interval."""
+    median, low, high = np.quantile(np.asarray(values), [0.5, *interval()]).tolist()
+    return {"median": median, "low": low, "high": high}
