@@ -33,7 +33,10 @@ CASES["thermal"] = {
     "Manitoba": [THERMAL / "tables/manitoba.csv"],
     "VIS profile": [THERMAL / "tables/vis.csv"],
 }
-CASES["run"] = {name: [EXAMPLE.parents[1] / name] for name in ("partitions", "stratigraphy")}
+CASES["run"] = {
+    name: [EXAMPLE.parents[1] / name]
+    for name in ("partitions", "stratigraphy", "basin", "borehole")
+}
 
 
 def run(arguments, folder, seed):
@@ -49,7 +52,8 @@ def run(arguments, folder, seed):
     )
     _, _, usage = os.wait4(process.pid, 0)
     seconds = time.monotonic() - began
-    return seconds, usage.ru_maxrss * 1024 / 1e6, json.loads((out / "summary.json").read_text())
+    summary = json.loads(min(out.rglob("summary.json")).read_text())
+    return seconds, usage.ru_maxrss * 1024 / 1e6, summary
 
 
 if __name__ == "__main__":

@@ -67,5 +67,11 @@ def test_the_examples_of_facies_run():
     assert np.abs(np.diff(stripes)).mean() < 0.3 * np.abs(np.diff(stripes, axis=-2)).mean()
 
 
+@pytest.mark.slow
+def test_the_example_of_boreholes_runs():
+    low, high = np.quantile(run_examples("borehole.md")["rise"], [0.025, 0.975])
+    assert 0 < low < 14 / 15 < high
+
+
 def test_the_examples_of_building_blocks_run():
     assert "flow_scale" in run_examples("parts.md")["result"].posterior

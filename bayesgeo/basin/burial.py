@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -98,10 +98,12 @@ def _cells(
             )
             # Compaction does not reverse, so a cell keeps the porosity of its greatest depth.
             deepest = np.maximum.accumulate(top[:, ::-1], 1)[:, ::-1]
-            measured = deepest[:, [np.searchsorted(ages, erosion.ages[1]) if erosion else 0]]
+            measured = deepest[
+                :, int(np.searchsorted(ages, erosion.ages[1] if erosion else 0)), None
+            ]
             grains = rock.grains(measured, np.broadcast_to((lower - upper) * whole, measured.shape))
             grains = grains * _progress(ages, old, young)
-            left = 1.0
+            left: Any = 1.0
             if erosion:
                 left = 1 - _progress(
                     ages, *(erosion.ages[1] - np.array([upper, lower]) * np.ptp(erosion.ages))

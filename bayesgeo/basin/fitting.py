@@ -103,10 +103,8 @@ def predict(
     ``heat_flow`` is basal, in mW/m²: one number, or a list of (age, value). An erosion whose
     thickness is a range takes its middle.
     """
-    nodes, depths = (
-        np.array([(0, heat_flow)] if np.isscalar(heat_flow) else sorted(heat_flow), float),
-        np.ravel(depths).astype(float),
-    )  # type: ignore[arg-type]
+    nodes = np.array(heat_flow if np.ndim(heat_flow) else [(0, heat_flow)], float)
+    nodes, depths = nodes[nodes[:, 0].argsort(stable=True)], np.ravel(depths).astype(float)
     if not ((depths >= 0) & (depths <= well.base)).all():
         raise InputError(f"Depths must be from 0 to the base of the well, {well.base:g} m.")
     ages = np.unique([*time_steps(well, FINER * STEPS), *nodes[:, 0].clip(0, well.start)])

@@ -22,7 +22,7 @@ AGES, PROFILE, PREDICTED_DRAWS, WIDTH = 201, 60, 1000, 16
 LEVELS = "median", "low", "high"
 
 
-def _entry(ages: Array, logs: Float[Array, "age horizon"], threshold: float) -> Array:
+def _entry(ages: Any, logs: Float[Array, "age horizon"], threshold: float) -> Array:
     """When each maturity reached the threshold, and NaN if it has not."""
     crossed = jax.vmap(lambda own: jnp.interp(np.log(threshold), own[::-1], ages[::-1]), 1)(logs)
     return jnp.where(logs[0] >= np.log(threshold), crossed, jnp.nan)
@@ -42,7 +42,7 @@ def _add_draws(result: xr.DataTree, model: HeatFlow, well: Well, data: Data) -> 
         found |= {
             "entry": _entry(tables.ages, logs, model.settings.oil_window),
             "maturity": jnp.exp(logs),
-        }  # type: ignore[arg-type]
+        }
         return found | ({"eroded": low + (high - low) * draw["eroded_share"]} if len(low) else {})
 
     result["posterior"] = result["posterior"].to_dataset().drop_dims("heat_flow_dim_0")

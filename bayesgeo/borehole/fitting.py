@@ -40,7 +40,7 @@ def kernel(model: Climate, logs: int) -> ReversibleJump:
     ages = model.settings.years * np.linspace(0, 1, WATCHED) ** 2
 
     def watched(position: Position, key: PRNGKeyArray) -> dict[str, Array]:
-        history, *own = model.drawn(position.values, *position.program.args, key)
+        history, *own = model.drawn(position.values, position.program.args[0], key)
         return dict(
             zip(["anomaly", "baseline", "gradient"], [history.linear(ages), *own], strict=True)
         )

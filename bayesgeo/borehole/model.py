@@ -65,7 +65,7 @@ class Logs(NamedTuple):
                 log.temperature,
             )
             group = np.arange(len(depth)) * min(most, len(depth)) // len(depth)
-            spare = most + -most % BUCKET - group[-1] - 1
+            spare = most + -most % BUCKET - int(group[-1]) - 1
             means = [
                 np.pad(np.bincount(group, own) / np.bincount(group), (0, spare), "edge")
                 for own in columns
@@ -124,7 +124,7 @@ class Climate:
 
         def one(log: Logs, noise: Array, length: Array) -> tuple[Array, Array, Array]:
             own = DEVIATIONS[:, None] * jnp.stack([jnp.ones_like(log.depth), log.thermal_depth])
-            design = [
+            design: list[Any] = [
                 own,
                 amplitude * self._responses(log, ages),
                 log.temperature - log.steady(*MEANS),

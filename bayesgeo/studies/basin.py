@@ -87,7 +87,7 @@ def _examine(study: BasinStudy, well: Well, result: xr.DataTree) -> Findings:
     (good, sentence), oil = verdict(list(misfits(result))), bg.basin.oil_window(result)
     today = levels(posterior["heat_flow"].sel(age=0))
     kinetics = posterior["kinetics"].mean(["chain", "draw"]).to_series().to_dict()
-    eroded = [
+    eroded: list[dict[str, Any]] = [
         {"ages": erosion.ages[::-1]} | levels(posterior["eroded"][..., number])
         for number, erosion in enumerate(well.uncertain)
     ]
