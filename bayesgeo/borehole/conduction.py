@@ -2,6 +2,7 @@
 
 import jax.numpy as jnp
 import numpy as np
+from jax.lax import optimization_barrier as apart
 from jax.scipy.special import erfc
 from jaxtyping import Array, ArrayLike, Float
 
@@ -17,14 +18,14 @@ def responses(
 ) -> Float[Array, "node depth"]:
     """What 1 K at each node adds. Ages rise; a negative one is after the log, and is not felt."""
     past = jnp.maximum(age, 1e-30)[:, None]
-    u = jnp.minimum(depth / (2 * jnp.sqrt(YEAR * diffusivity * past)), 20)
-    step = erfc(u) * (age >= 0)[:, None]
-    ramp = past * ((1 + 2 * u**2) * step - 2 / np.pi**0.5 * u * jnp.exp(-(u**2)))
+    u = apart(jnp.minimum(depth * apart(0.5 / jnp.sqrt(YEAR * diffusivity * past)), 20))
+    step = apart(erfc(u)) * (age >= 0)[:, None]
+    ramp = apart(past * ((1 + 2 * u**2) * step - 2 / np.pi**0.5 * u * jnp.exp(-(u**2))))
     width = jnp.diff(age)[:, None]
     long = width > BRIEF * past[1:]
     # The mean response to a step within each segment, between those before the first and last.
     means = jnp.where(long, jnp.diff(ramp, axis=0) / jnp.where(long, width, 1), step[1:])
-    return jnp.diff(jnp.vstack([0 * step[0], means, step[-1]]), axis=0)
+    return apart(jnp.diff(jnp.vstack([0 * step[0], apart(means), step[-1]]), axis=0))
 
 
 def perturbation(

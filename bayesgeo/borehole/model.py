@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+from jax.lax import optimization_barrier as apart
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
@@ -130,8 +131,8 @@ class Climate:
                 log.temperature - log.steady(*MEANS),
             ]
             gaps = jnp.where(log.used[1:], jnp.diff(log.depth) / length, 50)
-            correlation = ExponentialCorrelation.of(np.arange(len(log.depth)), gaps)
-            white = correlation.whiten(jnp.vstack(design)) * (log.used / noise)
+            correlation = ExponentialCorrelation.of(slice(None), gaps)
+            white = correlation.whiten(apart(jnp.vstack(design))) * (log.used / noise)
             gram, rows = white @ white.T + np.diag(np.arange(len(white)) < 2), []
             for index in range(2):  # The first steps of Cholesky's method remove the log's own two.
                 rows.append(gram[index] / jnp.sqrt(gram[index, index]))

@@ -75,8 +75,9 @@ class ExponentialCorrelation(NamedTuple):
     @classmethod
     def of(cls, order: Any, decay: Float[Array, " datum-1"]) -> "ExponentialCorrelation":
         """From the gaps between the data, in correlation lengths."""
-        fresh = jnp.sqrt(-jnp.expm1(-2 * decay))
-        return cls(order, jnp.hstack([0, jnp.exp(-decay)]), jnp.hstack([1, fresh]))
+        terms = jnp.exp(-decay), jnp.sqrt(-jnp.expm1(-2 * decay))
+        kept, fresh = jax.lax.optimization_barrier(terms)
+        return cls(order, jnp.hstack([0, kept]), jnp.hstack([1, fresh]))
 
     @property
     def size(self) -> int:
