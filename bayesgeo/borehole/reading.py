@@ -135,8 +135,8 @@ def _logs(path: Path, reading: Reading, sheet: str | None) -> Iterator[Log]:
     site = re.search(r"Site_Name:[ \t]*(\S.*)", heading)
     rows = rows.assign(name=rows.get("name", site[1].strip() if site else path.stem))
     require_filled(rows := rows.dropna(subset="temperature"), "depth", "name", cure="Fill it in.")
-    for name, own in rows.groupby("name", sort=False):
-        log = _log(str(name), own, stated, reading)
+    for _, own in rows.groupby(rows["name"].str.casefold(), sort=False):
+        log = _log(own["name"].iloc[0], own, stated, reading)
         yield replace(log, notes=(*notes, *log.notes))
 
 
