@@ -140,7 +140,9 @@ def test_the_example_recovers_its_history(tmp_path):
     found = summary(tmp_path)
     assert found["good_fit"]
     assert found["known"]["covered"] > 0.9
-    assert 40 < found["heat_flow_today"]["low"] < 55 < found["heat_flow_today"]["high"] < 70
+    # The doubt in conductivity alone puts the ends a factor of 1.48 apart.
+    low, high = (found["heat_flow_today"][end] for end in ("low", "high"))
+    assert low < 55 < high < 1.65 * low
     assert 500 < found["eroded"][0]["low"] < 1500 < found["eroded"][0]["high"]
     assert found["kinetics"]["easy_ro"] > 0.5
     upper, lower = found["oil_window"]
