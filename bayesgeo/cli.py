@@ -19,7 +19,6 @@ from bayesgeo.studies.study import Study, load, validate
 from bayesgeo.tables.table import InputError
 from bayesgeo.thermochron.options import Unsupported
 
-BAD_INPUT, NOT_CONVERGED = 2, 3
 VECTORS = "--shape", "--spacing", "--origin", "--proportions"
 
 app = typer.Typer(
@@ -52,33 +51,23 @@ def _keep_compiled_code() -> None:
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
-def _refuse(error: Exception) -> NoReturn:
-    typer.echo(f"Error: {error}", err=True)
-    raise typer.Exit(BAD_INPUT) from error
-
-
 def _execute(
     studies: Callable[[], list[tuple[str, Study]]], out: Path | None, overwrite: bool
 ) -> None:
-    from bayesgeo.studies.outputs import REPORT, complete  # `--help` need not wait for these.
-    from bayesgeo.studies.planning import plan
+    from bayesgeo.studies import batch, planning  # `--help` need not wait for these.
 
-    converged = True
+    def refuse(error: Exception) -> NoReturn:
+        typer.echo(f"Error: {error}", err=True)
+        raise typer.Exit(batch.BAD_INPUT) from error
+
     try:
-        tasks = plan(studies(), out, overwrite)
-        _keep_compiled_code()
-        for job, study, folder in tasks:
-            typer.echo(f"{job.name}: {job.n_data:,} observations. {' '.join(job.notes)}", err=True)
-            summary = complete(job, study, folder)
-            typer.echo("\n".join([*summary["warnings"], *summary["answer"]]))
-            typer.echo(f"Report: {folder / REPORT}")
-            converged &= summary["converged"]
+        tasks = planning.plan(studies(), out, overwrite)
     except InputError as error:
-        _refuse(error)
+        refuse(error)
     except bg.ModelError as error:  # Apart, as naming it loads JAX.
-        _refuse(error)
-    if not converged:
-        raise typer.Exit(NOT_CONVERGED)
+        refuse(error)
+    _keep_compiled_code()
+    raise typer.Exit(batch.run(tasks, typer.echo))
 
 
 def _given(**settings: Any) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 
 import bayesgeo as bg
 from bayesgeo.cli import app
+from bayesgeo.studies import outputs
 from bayesgeo.studies.planning import folder_names
 
 MODELS = Path(__file__).parents[1] / "models"
@@ -68,7 +69,9 @@ def test_a_model_of_ones_own_runs_as_a_study():
 def test_several_samples_get_a_folder_each_and_their_text_stays_text():
     assert command(*PEAKS, "--out", "out", "--seed", 7).exit_code == 0
     assert sorted(path.name for path in Path().iterdir()) == ["grains.csv", "out"]
-    plain, hostile = sorted(Path("out").iterdir())
+    plain, hostile, table, index = sorted(Path("out").iterdir())
+    assert list(pd.read_csv(table)["outcome"]) == ["converged"] * 2
+    assert "<b>" not in index.read_text()
     assert (summary(plain)["name"], summary(hostile)["name"]) == ("A", HOSTILE)
     page = (hostile / "report.html").read_text()
     assert "&lt;b&gt;$x^$" in page
@@ -161,3 +164,31 @@ def test_bad_input_is_refused_without_loading_jax():
 
 def test_folder_names_are_plain_and_distinct():
     assert folder_names(["a/b", "A_B", "..", "NUL"]) == ["a_b", "A_B-2", "_", "NUL_"]
+
+
+def test_one_sample_fails_alone_and_the_same_command_carries_on(monkeypatch):
+    saved = outputs.save_posterior
+
+    def full(result, path):
+        if result.attrs["name"] == "A":
+            raise OSError(28, "No space left on device")
+        saved(result, path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(outputs, "save_posterior", full)
+        failed = command(*PEAKS)
+    assert failed.exit_code == 1
+    assert "A: [Errno 28]" in failed.stderr
+    assert list(pd.read_csv("results/grains/index.csv")["outcome"]) == ["failed", "converged"]
+    assert command(*PEAKS, "--sample", "A", "--out", "results/grains").exit_code == 2
+
+    resumed = command(*PEAKS)
+    assert resumed.exit_code == 0
+    assert "Carrying on" in resumed.stderr
+    assert f"{HOSTILE}: finished earlier" in resumed.stderr
+    assert [path.name for path in Path("results").iterdir()] == ["grains"]
+    assert not list(Path("results").rglob(".*"))
+    # Alone and unbroken, the sample has the same draws.
+    command(*PEAKS, "--sample", "A", "--out", "alone")
+    first, second = (arviz.from_netcdf(f"{n}/posterior.nc") for n in ("alone", "results/grains/A"))
+    assert first.posterior.equals(second.posterior)

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 from scipy import stats
 
+from bayesgeo.inference.checkpoints import Checkpoint
 from bayesgeo.inference.driver import MINUTES, sample
 from bayesgeo.inference.kernels import ReversibleJump
 from bayesgeo.inference.schedule import Condition
@@ -45,6 +46,7 @@ def sample_under_bound(
     result whose bound binds, if anything.
     """
     deadline = time.monotonic() + 60 * max_minutes
+    options["checkpoint"] = Checkpoint.of(options.get("checkpoint"))
 
     def too_low(draws: Mapping[str, np.ndarray]) -> bool:
         halves = (np.array_split(draws[name], 2, axis=1)[1] for name in counts)
@@ -58,6 +60,7 @@ def sample_under_bound(
             options |= {"stop": too_low if may_rise else stop, "annotate": False}
             result = sample(kernel(bound), data, **options)
         binds = any((result["posterior"][name] == bound).mean() > BINDING for name in counts)
+        may_rise &= "interrupted" not in result.attrs
         if not (binds and largest and may_rise and time.monotonic() < deadline):
             break
         bound = min(2 * bound, largest)

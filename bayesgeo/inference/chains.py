@@ -1,6 +1,5 @@
 """Compiled chains: vectorised in groups, with one group on each core."""
 
-import time
 from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from bayesgeo.inference.arguments import Arguments, Bound
 from bayesgeo.inference.cache import Values
+from bayesgeo.inference.checkpoints import Call, Checkpoint, Journal
 from bayesgeo.inference.compiler import compile_program
 from bayesgeo.inference.moves.move import Move
 from bayesgeo.inference.program import Program
@@ -100,6 +100,7 @@ class Chains:
         width: int,
         seed: int,
         pool: Executor,
+        checkpoint: Checkpoint | None = None,
     ) -> None:
         if not kernel.vectorised:  # A compiled loop over chains would take longer to compile.
             groups, width = groups * width, 1
@@ -110,7 +111,12 @@ class Chains:
             if arguments.signature is not None:
                 kernel.compiled[arguments.signature, width] = compiled
         self.structure: Structure = compiled.structure
-        self.kernel, self.moves, self.sweeps, self.cpu_time = kernel, compiled.moves, 0, 0.0
+        self.kernel, self.moves, self.sweeps, self._checkpoint = (
+            kernel,
+            compiled.moves,
+            0,
+            checkpoint,
+        )
         self._run, self._pool = _in_double_precision(compiled.run), pool
         self._data, self._width = jax.device_put(arguments.data), width
         # Every group gets small and large counts, so that all have the same work to do. The first
@@ -122,27 +128,29 @@ class Chains:
             for pair in zip(numbers, ranks, strict=True)
         ]
         check_start(join([findings for _, findings in started]))
-        self._states = [states for states, _ in started]
+        self.journal = Journal(self._advance, [states for states, _ in started])
 
     def gather(self, read: Callable[[Any], Any]) -> Any:
         """Some part of the state of every chain. ``read`` sees that of one."""
-        host = [jax.tree.map(_on_host, states) for states in self._states]
+        host = [jax.tree.map(_on_host, states) for states in self.journal.states()]
         chains = [read(take(states, index)) for states in host for index in range(self._width)]
         return jax.tree.map(lambda *arrays: np.stack(arrays), *chains)
 
-    def run(self, thinning: int, *, adapting: bool) -> Block:
-        """``BLOCK`` more draws from every chain, ``thinning`` sweeps apart."""
-
+    def _advance(self, groups: list[Any], call: Call) -> tuple[list[Any], Block]:
         def group(states: Any) -> Any:
-            states, block = self._run(self._data, states, np.int64(thinning), np.bool_(adapting))
+            states, block = self._run(self._data, states, np.int64(call[0]), np.bool_(call[1]))
             return states, jax.device_get(block)
 
-        began = time.process_time()
-        results = list(self._pool.map(group, self._states))
-        self.cpu_time += time.process_time() - began
-        self._states = [states for states, _ in results]
+        results = list(self._pool.map(group, groups))
+        return [states for states, _ in results], join([block for _, block in results])
+
+    def run(self, thinning: int, *, adapting: bool) -> Block:
+        """``BLOCK`` more draws from every chain, ``thinning`` sweeps apart."""
+        block = self.journal.run((thinning, adapting))
+        if self._checkpoint and not self.sweeps:
+            self.journal.begin(self._checkpoint.stage((self._data, block)), block)
         self.sweeps += BLOCK * thinning
-        return join([block for _, block in results])
+        return block
 
 
 def _on_host(array: Array) -> np.ndarray | None:

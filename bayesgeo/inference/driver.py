@@ -5,6 +5,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -14,6 +15,7 @@ from numpyro.infer import HMC, NUTS, init_to_median
 from bayesgeo.inference import annotation, defaults, stones
 from bayesgeo.inference.arguments import Arguments
 from bayesgeo.inference.chains import BLOCK, Chains, Kernel
+from bayesgeo.inference.checkpoints import Checkpoint
 from bayesgeo.inference.cores import usable_cores
 from bayesgeo.inference.kernels import Metropolis, ReversibleJump, Sweeps
 from bayesgeo.inference.nuts import Nuts
@@ -118,6 +120,7 @@ def sample(
     parallel_tempering: bool | int | None = None,
     simulated_annealing: bool = False,
     evidence_error: float | None = None,
+    checkpoint: str | Path | Checkpoint | None = None,
     annotate: bool = True,
     progress_bar: bool = True,
     stop: Condition | None = None,
@@ -143,6 +146,7 @@ def sample(
             chains settle in different modes, unless the kernel has ``default_moves=False``.
         simulated_annealing: Whether to cool from the prior to the posterior during warm-up.
         evidence_error: Temper, and go on until ``bg.evidence(result)`` has an error under this.
+        checkpoint: A folder in which to save the run as it goes. The same call carries on from it.
         annotate: Whether to add each datum's log likelihood, and what is known of the plates.
         progress_bar: Whether to show progress on standard error.
         stop: Given the posterior draws at each check; the run ends if it returns True.
@@ -165,7 +169,7 @@ def sample(
         raise ValueError("evidence_error needs parallel tempering.")
     if rungs and simulated_annealing:
         raise ValueError("Choose tempering or annealing, not both.")
-    cores = cores or usable_cores()
+    cores, checkpoint = cores or usable_cores(), Checkpoint.of(checkpoint)
     affordable = min(2 ** math.floor(math.log2(ess / ESS_A_CHAIN)), MOST_CHAINS_A_CORE * cores)
     warmup = BLOCK * math.ceil((2 * WARMUP if num_warmup is None else num_warmup) / BLOCK)
     settings = {"seed": seed, "target_ess": ess, "cpu_time": 0.0, "evaluations": 0.0}
@@ -184,7 +188,7 @@ def sample(
                 progress.show("Compiling", f"{rungs} temperatures")
                 kernel = Tempered(sweeping_kernel(model, arguments), rungs)
             count = num_chains or int(max(FEWEST_CHAINS, 0 if rungs else affordable))
-            chains = Chains(kernel, arguments, *share_chains(count, cores), seed, pool)
+            chains = Chains(kernel, arguments, *share_chains(count, cores), seed, pool, checkpoint)
             began = began or time.monotonic()
             budget = Budget(began + 60 * max_minutes, max_sweeps or math.inf)
             fixed = num_warmup is not None or isinstance(kernel, Nuts | Annealed)
@@ -196,7 +200,8 @@ def sample(
                 sampled = sample_until_converged(
                     chains, ess, budget, progress, stop, until, divisible, evidence_error
                 )
-            settings["cpu_time"] += chains.cpu_time
+            chains.journal.save()
+            settings["cpu_time"] += chains.journal.cpu_time
             settings["evaluations"] += evaluations(chains) if chains.moves else math.nan
             if sampled and not sampled.divided:
                 break
@@ -208,6 +213,7 @@ def sample(
         progress.show("Converged" if sampled.converged else unfinished, verdict, 1)
 
     settings["warmup_sweeps"] = warmed + sampled.discarded_sweeps
+    settings |= {"interrupted": 1} if sampled.interrupted else {}
     settings["sampling_time"] = time.monotonic() - began
     result = assemble(chains, sampled, arguments, settings)
     if annotate:

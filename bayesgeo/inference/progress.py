@@ -16,7 +16,8 @@ class Progress:
 
     def __init__(self, enabled: bool) -> None:
         self._console = Console(stderr=True, quiet=not enabled, markup=False, highlight=False)
-        self._live = enabled and (self._console.is_terminal or self._console.is_jupyter)
+        self.in_notebook = self._console.is_jupyter
+        self._live = enabled and (self._console.is_terminal or self.in_notebook)
         self._bar = RichProgress(
             TextColumn("{task.description}"),
             BarColumn(),

@@ -46,6 +46,7 @@ class Sampled:
     converged: bool = False
     divided: bool = False
     stopped: bool = False
+    interrupted: bool = False
 
 
 def _concatenate(blocks: list[Block]) -> Block:
@@ -148,7 +149,7 @@ def sample_until_converged(
         # Each independent draw of a ladder adds about as much variance as it has rungs.
         rungs = blocks[0]["sample_stats"][stones.STONES].shape[-1] + 1
         store = max(store, min(3 * rungs / evidence_error**2, LARGEST_STORE) / count)
-    detail, needed = "", 2.0 * goal
+    detail, needed, interrupted = "", 2.0 * goal, False
     while True:
         while length * thinning < goal and not budget.spent(chains):
             # Recording is not free, so thin as soon as the store is sure to fill.
@@ -156,11 +157,17 @@ def sample_until_converged(
                 blocks = [_take(_concatenate(blocks), slice((length + 1) % 2, None, 2))]
                 length, thinning = (length + 1) // 2, 2 * thinning
             progress.show("Sampling", detail, length * thinning / max(needed, goal))
-            blocks.append(chains.run(thinning, adapting=False))
+            try:
+                blocks.append(chains.run(thinning, adapting=False))
+            except KeyboardInterrupt:
+                # A script is meant to end, but a notebook would be left with nothing.
+                if not (interrupted := progress.in_notebook):
+                    raise
+                break
             length += BLOCK
         blocks = [draws := _concatenate(blocks)]
         stopped = bool(stop and stop(draws["posterior"]))
-        last = budget.spent(chains) or stopped
+        last = budget.spent(chains) or stopped or interrupted
         sampled = _judge(chains, _settled(chains, draws, thinning), ess, thorough=last)
         detail, shortfall = describe(sampled.diagnostics), _shortfall(sampled.diagnostics, ess)
         if evidence_error:
@@ -171,7 +178,7 @@ def sample_until_converged(
         if sampled.converged and until and not until(sampled.draws["posterior"]):
             sampled.converged, store = False, LEAST_GROWTH * store
         if sampled.converged or last:
-            return replace(sampled, stopped=stopped)
+            return replace(sampled, stopped=stopped, interrupted=interrupted)
         if may_divide and length * thinning >= PATIENCE:
             recent = _monitored(chains, _take(draws, slice(length // 2, None)))
             if any(map(disagree, recent.values())):

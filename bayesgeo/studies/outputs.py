@@ -13,7 +13,7 @@ from bayesgeo.posterior.counts import has_count
 from bayesgeo.posterior.storage import atomic, save_posterior
 from bayesgeo.studies import report
 from bayesgeo.studies.job import Exhibit, Job
-from bayesgeo.studies.study import Study
+from bayesgeo.studies.study import Sampler, Study
 from bayesgeo.tables.writing import write_csv
 
 POSTERIOR, SUMMARY, REPORT = "posterior.nc", "summary.json", "report.html"
@@ -46,11 +46,14 @@ def _common_summary(
     }
 
 
-def complete(job: Job, study: Study, folder: Path) -> dict[str, Any]:
+def complete(job: Job, study: Study, folder: Path, checkpoint: Path) -> dict[str, Any]:
     """Sample, save everything in ``folder``, and return the summary."""
+    options = study.sampler.model_dump(exclude_none=True)
+    if isinstance(study.sampler, Sampler):  # Facies have no chains to keep.
+        options["checkpoint"] = checkpoint
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", bg.ConvergenceWarning)
-        result = job.fit(**study.sampler.model_dump(exclude_none=True))
+        result = job.fit(**options)
     doubts = [str(w.message) for w in caught if w.category is bg.ConvergenceWarning]
     for other in (w for w in caught if w.category is not bg.ConvergenceWarning):
         warnings.showwarning(other.message, other.category, other.filename, other.lineno)

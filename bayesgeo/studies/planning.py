@@ -10,10 +10,12 @@ from typing import NamedTuple
 
 from bayesgeo.studies.job import Job
 from bayesgeo.studies.outputs import file_names
+from bayesgeo.studies.resuming import Unfinished, digest
 from bayesgeo.studies.study import Study, data_files
 from bayesgeo.tables.table import InputError
 
 RESULTS = Path("results")
+INDEX = "index.html", "index.csv"
 RESERVED_ON_WINDOWS = re.compile(r"(?i)^(con|prn|aux|nul|com\d|lpt\d)(?=\.|$)")
 
 
@@ -21,6 +23,8 @@ class Task(NamedTuple):
     job: Job
     study: Study
     folder: Path
+    unfinished: Unfinished
+    number: int
 
 
 def folder_names(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
@@ -36,7 +40,7 @@ def folder_names(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
 
 
 def _within(folder: Path, names: Sequence[str]) -> list[Path]:
-    return [folder] if len(names) == 1 else [folder / name for name in folder_names(names)]
+    return [folder] if len(names) == 1 else [folder / name for name in folder_names(names, INDEX)]
 
 
 def _jobs(study: Study) -> list[Job]:
@@ -45,32 +49,48 @@ def _jobs(study: Study) -> list[Job]:
     return import_module(f"bayesgeo.studies.{module}").jobs(study)
 
 
-def plan(studies: Sequence[tuple[str, Study]], out: Path | None, overwrite: bool) -> list[Task]:
-    """The tasks of some named studies. Without ``out``, each gets a new folder in results/."""
-    names = [name for name, _ in studies]
-    if out is None:
-        taken = [] if overwrite else [path.name for path in RESULTS.glob("*")]
-        folders = [RESULTS / name for name in folder_names(names, taken)]
-    else:
-        folders = _within(out, names)
-    tasks = []
-    for (_, study), folder in zip(studies, folders, strict=True):
-        jobs = _jobs(study)
-        places = _within(folder, [job.name for job in jobs])
-        tasks += [Task(job, study, place) for job, place in zip(jobs, places, strict=True)]
+def _default_folders(studies: Sequence[tuple[str, Study]], overwrite: bool) -> list[Path]:
+    """New ones in results/, but for a study that was left unfinished in one."""
+    existing, folders = sorted(RESULTS.glob("*")), list[Path]()
+    for name, study in studies:
+        mark = digest(study)
+        left = [own for own in existing if Unfinished(own, mark).path.exists()]
+        taken = [own.name for own in folders + existing * (not overwrite)]
+        fresh = RESULTS / folder_names([name], taken)[0]
+        folders.append(next((own for own in left if own not in folders), fresh))
+    return folders
 
-    inputs = [path for _, study in studies for path in data_files(study)]
+
+def _require_free(tasks: Sequence[Task], inputs: list[Path], overwrite: bool) -> None:
+    """The folders of one study. What the same command left unfinished may be replaced."""
+    unfinished = tasks[0].unfinished
+    overwrite |= unfinished.path.exists()
+    paths = [task.folder / name for task in tasks for name in file_names(task.job)]
+    for path in paths + [unfinished.folder / name for name in INDEX] * (len(tasks) > 1):
+        if path.exists() and any(path.samefile(data) for data in inputs):
+            raise InputError(f"The results would replace the data in {path}. Choose another --out.")
+        if path.exists() and not overwrite:
+            raise InputError(f"{path} exists. Choose another --out, or give --overwrite.")
+    if not overwrite:
+        unfinished.require_no_other()
+
+
+def plan(studies: Sequence[tuple[str, Study]], out: Path | None, overwrite: bool) -> list[Task]:
+    """The tasks of some named studies. Without ``out``, each gets a folder in results/."""
+    names, every = [name for name, _ in studies], [_jobs(study) for _, study in studies]
+    folders = _default_folders(studies, overwrite) if out is None else _within(out, names)
+    inputs, tasks = [path for _, study in studies for path in data_files(study)], list[Task]()
     try:
-        for path in (task.folder / name for task in tasks for name in file_names(task.job)):
-            if path.exists() and any(path.samefile(data) for data in inputs):
-                raise InputError(
-                    f"The results would replace the data in {path}. Choose another --out."
-                )
-            if path.exists() and not overwrite:
-                raise InputError(f"{path} exists. Choose another --out, or give --overwrite.")
+        for (_, study), jobs, folder in zip(studies, every, folders, strict=True):
+            places = _within(folder, [job.name for job in jobs])
+            unfinished = Unfinished(folder, digest(study))
+            own = [Task(job, study, places[n], unfinished, n) for n, job in enumerate(jobs)]
+            _require_free(own, inputs, overwrite)
+            tasks += own
         for task in tasks:
             task.folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=task.folder).close()
+            task.unfinished.open()
     except OSError as error:
         raise InputError(
             f"Cannot write to {error.filename}: {error.strerror}. Choose another --out."

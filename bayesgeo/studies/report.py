@@ -68,16 +68,20 @@ def draw(exhibit: Exhibit) -> bytes:
     return image.getvalue()
 
 
-def render(
-    summary: dict[str, Any], result: xr.DataTree, findings: Findings, images: dict[Exhibit, bytes]
-) -> str:
-    """One page of HTML that needs no other file."""
+def template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("bayesgeo.studies", "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    return environment.get_template("report.html").render(
+    return environment.get_template(name)
+
+
+def render(
+    summary: dict[str, Any], result: xr.DataTree, findings: Findings, images: dict[Exhibit, bytes]
+) -> str:
+    """One page of HTML that needs no other file."""
+    return template("report.html").render(
         summary=summary,
         findings=findings,
         images={exhibit: base64.b64encode(image).decode() for exhibit, image in images.items()},

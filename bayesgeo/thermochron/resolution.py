@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 
+from bayesgeo.inference.checkpoints import Checkpoint
 from bayesgeo.inference.driver import MINUTES
 from bayesgeo.posterior.batches import Batched
 from bayesgeo.posterior.diagnostics import ConvergenceWarning
@@ -70,6 +71,7 @@ def resolved(
 ) -> xr.DataTree:
     """Run ``sample(steps, **options)``, doubling the steps while too coarse, unless ``fixed``."""
     deadline = time.monotonic() + 60 * max_minutes
+    options["checkpoint"] = Checkpoint.of(options.get("checkpoint"))
     while True:
         result = sample(steps, max_minutes=max(deadline - time.monotonic(), 0) / 60, **options)
         steps, error = 2 * result.attrs["steps"], result.attrs["step_error"]
