@@ -68,7 +68,7 @@ def test_the_bands_are_calibrated():
         return *others, model.flux(draw, np.linspace(0, 200, 9))
 
     sampler = kernel(model, move(model, data))
-    ranks = truth_ranks(sampler, (data,), simulate, np.arange(100), statistics, DRAWS, 15)
+    ranks = truth_ranks(sampler, (data,), simulate, np.arange(100), statistics, DRAWS, 50)
     found = Calibration.of(*ranks, 9)
     print(found)
     assert found.unevenness < LIMIT

@@ -189,12 +189,12 @@ def conditions(
         if not np.isfinite(values).all():
             raise InputError("The secondary variable has gaps. Fill them, or mask those cells.")
         trends.append(_calibrated(values, fixed, shares))
-    local = None
+    local: Any = None
     for own in trends:  # Each multiplies the odds, as if they were independent given the facies.
-        local = np.maximum(own, LEAST) * (
-            1 if local is None else local / shares[:, None, None, None]
-        )
-        local = (local / local.sum(0)).astype("float32")
+        product: Any = np.maximum(own, LEAST)
+        if local is not None:
+            product = product * (local / shares[:, None, None, None])
+        local = (product / product.sum(0)).astype("float32")
     return Conditions(grid, codes, fixed, active, cells, odds, local, proportions)
 
 

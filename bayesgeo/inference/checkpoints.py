@@ -35,12 +35,13 @@ def _arrays(tree: Any) -> list[np.ndarray]:
     return [np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf) for leaf in leaves]
 
 
-def _like(template: Any, arrays: list[np.ndarray]) -> Any:
+def _like(template: Any, arrays: list[Any]) -> Any:
     leaves, tree = jax.tree.flatten(template)
-    return tree.unflatten(
+    restored = [
         jax.random.wrap_key_data(new, impl=jax.random.key_impl(old)) if _is_key(old) else new
         for old, new in zip(leaves, arrays, strict=True)
-    )
+    ]
+    return jax.tree.unflatten(tree, restored)
 
 
 class Piece(NamedTuple):

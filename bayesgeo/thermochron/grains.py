@@ -88,12 +88,12 @@ def likelihood_curve(
         # A wide dispersion needs only a coarse grid.
         starts = np.arange(0, len(LOG_CLOCKS), max(int(spread / spacing / 4), 1))
         sizes = np.diff(starts, append=len(LOG_CLOCKS))
-        middles = np.add.reduceat(LOG_CLOCKS, starts) / sizes
-        distance = (middles[:, None] - places.clip(middles[0], middles[-1])) / spread
+        middles: Any = np.add.reduceat(LOG_CLOCKS, starts) / sizes
+        distance: Any = middles[:, None] - places.clip(middles[0], middles[-1])
+        distance = distance / spread
         kernel = np.exp(-np.minimum(distance**2, 1200) / 2)
-        return np.log(np.add.reduceat(each, starts, 1) @ (kernel / (sizes @ kernel)) + 1e-300).sum(
-            0
-        )
+        binned = np.add.reduceat(each, starts, 1)
+        return np.log(binned @ (kernel / (sizes @ kernel)) + 1e-300).sum(0)
 
     estimates, errors = log_clocks(grains)
     centre = float(np.average(estimates, weights=1 / (errors**2 + 0.1**2)))

@@ -1,6 +1,7 @@
 """The answers in a posterior of thermal histories, and how well they fit."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -87,8 +88,10 @@ def cooling_times(
     """When each draw last cooled through ``temperature``; NaN if it is hotter now, or never was."""
     time, value = nodes(result, sample)
     old = (value >= temperature).argmax(1)
-    young, draws = np.maximum(old - 1, 0), np.arange(len(old))
-    rise = np.where(old > 0, value[draws, old] - value[draws, young], np.nan)
+    young: Any = np.maximum(old - 1, 0)
+    draws: Any = np.arange(len(old))
+    change = value[draws, old] - value[draws, young]
+    rise = np.where(old > 0, change, np.nan)
     share = (temperature - value[draws, young]) / rise
     return time[draws, young] + share * (time[draws, old] - time[draws, young])
 
