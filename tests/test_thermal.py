@@ -71,6 +71,7 @@ def test_a_poor_fit_is_said_first_and_constraints_hold():
     assert np.all((rise >= 0) & (rise <= 8 * duration + 1e-9))
 
 
+@pytest.mark.slow
 def test_a_borehole_of_published_summaries_gives_its_gradient():
     time, temperature, depths = np.array([0, 20, 80]), np.array([10, 55, 10]), [0, 500, 1000, 1500]
     rows = []
@@ -109,6 +110,7 @@ def formation(*ages):
     return thermochron.read(table.assign(ft_age=60 - table["depth"] / 50, ft_age_error=6))
 
 
+@pytest.mark.slow
 def test_samples_of_one_formation_are_each_deposited_at_the_surface_in_order():
     result = thermochron.fit(formation((90, 110), (90, 110), (80, 120)), ess=100)
     times = [result["posterior"][f"deposition_{n}_time"].to_numpy().ravel() for n in (1, 2, 3)]
