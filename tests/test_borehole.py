@@ -184,7 +184,7 @@ def test_codes_for_no_value_and_a_row_of_units_are_not_misread(tmp_path):
     rows = [f"{depth} 12" for depth in range(20, 90, 10)]
     with pytest.raises(bg.InputError, match="no value"):
         bg.borehole.read(table(tmp_path, "depth temp", [*rows, "95 99.99"]), logged=1990)
-    for units in ("(m) (deg F)", "m deg F"):
+    for units in ("(m) (deg F)", "m deg F", "# m degF"):
         with pytest.raises(bg.InputError, match="unit"):
             bg.borehole.read(table(tmp_path, f"depth temp\n{units}", rows), logged=1990)
 

@@ -130,6 +130,10 @@ def _is_units(titles: list[str], columns: list[int]) -> bool:
     return bool(known) and (known[0] or 2 * sum(known) > len(known))
 
 
+def _with_unit(name: str, unit: str) -> str:
+    return name if not unit or name.endswith(f"({unit})") else f"{name} ({unit})"
+
+
 def _header(
     above: list[Row], columns: list[int], width: int, separator: str | None
 ) -> tuple[list[Row], list[str]]:
@@ -146,13 +150,15 @@ def _header(
     # Comments and rules may lie between a header and its data.
     above = [row for row in above if any(re.search(r"[^-=_*#\s]", text(c)) for c in row[1])]
     plain = [row for row in above if not _is_comment(row)]
-    above = plain if plain and fits(plain[-1]) else above
+    if plain and fits(plain[-1]):
+        below = [row for row in above if row[0] > plain[-1][0] and fits(row)]
+        above = plain + [row for row in below if _is_units(_titles(row, separator), columns)][:1]
     if len(above) > 1 and fits(above[-2]):
         names, units = (_titles(row, separator) for row in above[-2:])
         if _is_units(units, columns) and all(c < len(names) and names[c] for c in columns[1:]):
             units = [unit.strip("()[]-") for unit in units] + [""] * len(names)
             pairs = zip(names, units, strict=False)
-            return above[-2:], [f"{name} ({unit})" if unit else name for name, unit in pairs]
+            return above[-2:], [_with_unit(name, unit) for name, unit in pairs]
     if above and fits(above[-1]):
         return above[-1:], _titles(above[-1], separator)
     return [], []
