@@ -4,7 +4,7 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from bayesgeo.tables.settings import Ends, Nodes, Strict, within
+from bayesgeo.tables.settings import Ends, Nodes, Strict, wide, within
 
 Kinetics = Literal["easy_ro", "basin_ro", "easy_ro_dl"]
 KINETICS = {"easy_ro": "Easy%Ro", "basin_ro": "basin%Ro", "easy_ro_dl": "Easy%RoDL"}
@@ -51,16 +51,10 @@ class Reading(Strict):
     track_values: dict[str, bool | float | str] = Field(default_factory=dict)
 
 
-def _wide(ends: tuple[float, float]) -> tuple[float, float]:
-    if ends[0] == ends[1]:
-        raise ValueError("give two different numbers")
-    return ends
-
-
 class Settings(Nodes):
     """What a user may say of the inversion. The manual describes each."""
 
-    heat_flow: Annotated[Ends, within(0, 1000), AfterValidator(_wide)] = (30.0, 130.0)
+    heat_flow: Annotated[Ends, within(0, 1000), AfterValidator(wide)] = (30.0, 130.0)
     conductivity_error: float = Field(default=0.1, ge=0, le=0.5)
     kinetics: Annotated[
         tuple[Kinetics, ...],

@@ -13,13 +13,12 @@ from bayesgeo.basin import burial, heat
 from bayesgeo.basin.model import Data, HeatFlow, Values
 from bayesgeo.basin.tables import Tables
 from bayesgeo.basin.well import Well
+from bayesgeo.posterior.bands import quantiles
 from bayesgeo.posterior.batches import Batched, add_to_draws
-from bayesgeo.posterior.diagnostics import interval
 from bayesgeo.posterior.draws import flat, thinned
 from bayesgeo.thermochron import results as thermochron
 
 AGES, PROFILE, PREDICTED_DRAWS, WIDTH = 201, 60, 1000, 16
-LEVELS = "median", "low", "high"
 
 
 def _entry(ages: Any, logs: Float[Array, "age horizon"], threshold: float) -> Array:
@@ -60,8 +59,7 @@ def _add_draws(result: xr.DataTree, model: HeatFlow, well: Well, data: Data) -> 
 
 
 def _bands(draws: np.ndarray, dimension: str, prefix: str = "") -> dict[str, Any]:
-    levels = np.quantile(draws, [0.5, *interval()], axis=0)
-    return {prefix + name: (dimension, own) for name, own in zip(LEVELS, levels, strict=True)}
+    return {prefix + name: (dimension, own) for name, own in quantiles(draws).items()}
 
 
 def _add_predictions(result: xr.DataTree, model: HeatFlow, well: Well, data: Data) -> None:

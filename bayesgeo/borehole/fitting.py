@@ -18,9 +18,9 @@ from bayesgeo.inference.moves.birth_death import BirthDeath
 from bayesgeo.inference.moves.block_walk import BlockWalk
 from bayesgeo.inference.moves.move import Move
 from bayesgeo.inference.position import Position
-from bayesgeo.posterior.bands import band
+from bayesgeo.posterior.bands import band, quantiles
 from bayesgeo.posterior.batches import add_to_draws
-from bayesgeo.posterior.diagnostics import PROBABILITY, interval
+from bayesgeo.posterior.diagnostics import PROBABILITY
 from bayesgeo.posterior.draws import flat
 
 # The history must converge at this many ages, and is stored at that many, evenly in their roots.
@@ -74,11 +74,7 @@ def _complete(result: xr.DataTree, model: Climate, logs: Sequence[Log], data: Lo
     # The bands are about the mean steady profile, as the data are drawn.
     reduced = flat(posterior["transient"]) + steady - steady.mean(0)
     columns = {"depth": data.depth, "temperature": data.temperature, "steady": steady.mean(0)}
-    columns |= dict(
-        zip(
-            ["median", "low", "high"], np.quantile(reduced, [0.5, *interval()], axis=0), strict=True
-        )
-    )
+    columns |= quantiles(reduced)
     rows = {name: ("datum", np.asarray(own)[data.used]) for name, own in columns.items()}
     result["observed_data"] = xr.Dataset(
         rows | {"log": ("datum", np.repeat(names, data.used.sum(1)))}

@@ -11,7 +11,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from bayesgeo.inference.arguments import Arguments, Bound
 from bayesgeo.inference.cache import Values
-from bayesgeo.inference.checkpoints import Call, Checkpoint, Journal
+from bayesgeo.inference.checkpoints import Call, Checkpoint, Journal, is_key
 from bayesgeo.inference.compiler import compile_program
 from bayesgeo.inference.moves.move import Move
 from bayesgeo.inference.program import Program
@@ -111,12 +111,8 @@ class Chains:
             if arguments.signature is not None:
                 kernel.compiled[arguments.signature, width] = compiled
         self.structure: Structure = compiled.structure
-        self.kernel, self.moves, self.sweeps, self._checkpoint = (
-            kernel,
-            compiled.moves,
-            0,
-            checkpoint,
-        )
+        self.kernel, self.moves, self.sweeps = kernel, compiled.moves, 0
+        self._checkpoint = checkpoint
         self._run, self._pool = _in_double_precision(compiled.run), pool
         self._data, self._width = jax.device_put(arguments.data), width
         # Every group gets small and large counts, so that all have the same work to do. The first
@@ -154,4 +150,4 @@ class Chains:
 
 
 def _on_host(array: Array) -> np.ndarray | None:
-    return None if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key) else np.asarray(array)
+    return None if is_key(array) else np.asarray(array)

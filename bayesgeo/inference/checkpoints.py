@@ -21,24 +21,25 @@ from bayesgeo.tables.table import InputError
 
 FORMAT_VERSION = 1
 SECONDS = 5.0  # Of work, between two saves.
+UNUSABLE = FileNotFoundError, EOFError, zipfile.BadZipFile  # A power cut can leave a file empty.
 
 Call = tuple[int, bool]  # The thinning of a block, and whether it adapts.
 Advance = Callable[[Any, Call], tuple[Any, Any]]
 
 
-def _is_key(leaf: Any) -> bool:
+def is_key(leaf: Any) -> bool:
     return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
 def _arrays(tree: Any) -> list[np.ndarray]:
     leaves = jax.tree.leaves(tree)
-    return [np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf) for leaf in leaves]
+    return [np.asarray(jax.random.key_data(leaf) if is_key(leaf) else leaf) for leaf in leaves]
 
 
 def _like(template: Any, arrays: list[Any]) -> Any:
     leaves, tree = jax.tree.flatten(template)
     restored = [
-        jax.random.wrap_key_data(new, impl=jax.random.key_impl(old)) if _is_key(old) else new
+        jax.random.wrap_key_data(new, impl=jax.random.key_impl(old)) if is_key(old) else new
         for old, new in zip(leaves, arrays, strict=True)
     ]
     return jax.tree.unflatten(tree, restored)
@@ -89,7 +90,7 @@ class Journal:
         try:
             with self._path(self._number).open("rb") as file, np.load(file) as stored:
                 _, calls, cpu_time, *arrays = stored.values()
-        except FileNotFoundError, EOFError, zipfile.BadZipFile:  # A power cut can leave it empty.
+        except UNUSABLE:
             return None
         count = len(jax.tree.leaves(self._template))
         blocks = [_like(self._template, [a[n] for a in arrays[:count]]) for n in range(len(calls))]

@@ -12,11 +12,16 @@ from bayesgeo.posterior.draws import flat, variable
 Known = Sequence[tuple[float, float]]
 
 
+def quantiles(draws: np.ndarray, probability: float = PROBABILITY) -> dict[str, np.ndarray]:
+    """The median and a credible interval, over the first axis."""
+    median, low, high = np.quantile(draws, [0.5, *interval(probability)], axis=0)
+    return {"median": median, "low": low, "high": high}
+
+
 def band(result: xr.DataTree, name: str, probability: float = PROBABILITY) -> pd.DataFrame:
     """Along the coordinate of ``name``: its ``mean``, ``median``, and a credible interval."""
     draws = flat(values := variable(result, name))
-    median, low, high = np.quantile(draws, [0.5, *interval(probability)], axis=0)
-    columns = {"mean": draws.mean(0), "median": median, "low": low, "high": high}
+    columns = {"mean": draws.mean(0)} | quantiles(draws, probability)
     return pd.DataFrame(columns, values[values.dims[-1]].to_index())
 
 
@@ -29,5 +34,4 @@ def against(table: pd.DataFrame, known: Known) -> dict[str, float]:
 
 def levels(values: np.typing.ArrayLike) -> dict[str, float]:
     """The median and the 95% interval."""
-    median, low, high = np.quantile(np.asarray(values), [0.5, *interval()]).tolist()
-    return {"median": median, "low": low, "high": high}
+    return {name: float(value) for name, value in quantiles(np.ravel(values)).items()}

@@ -9,20 +9,14 @@ from pydantic import AfterValidator, Field
 from bayesgeo.stratigraphy.basin import Basin
 from bayesgeo.stratigraphy.blocking import Blocked
 from bayesgeo.stratigraphy.processes import Process
-from bayesgeo.tables.settings import Nodes
+from bayesgeo.tables.settings import Nodes, wide
 from bayesgeo.tables.table import InputError, listed
 
 # By default, supply may reach this many times the mean rate at which the section grew.
 SUPPLY_FACTOR = 5
 
 
-def _wide(ends: tuple[float, float]) -> tuple[float, float]:
-    if ends[0] == ends[1]:
-        raise ValueError("give two different numbers")
-    return min(ends), max(ends)
-
-
-Range = Annotated[tuple[float, float], AfterValidator(_wide)]
+Range = Annotated[tuple[float, float], AfterValidator(wide)]
 
 
 class Settings(Nodes):

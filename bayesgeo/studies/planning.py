@@ -49,11 +49,10 @@ def _jobs(study: Study) -> list[Job]:
     return import_module(f"bayesgeo.studies.{module}").jobs(study)
 
 
-def _default_folders(studies: Sequence[tuple[str, Study]], overwrite: bool) -> list[Path]:
+def _default_folders(names: list[str], marks: list[str], overwrite: bool) -> list[Path]:
     """New ones in results/, but for a study that was left unfinished in one."""
     existing, folders = sorted(RESULTS.glob("*")), list[Path]()
-    for name, study in studies:
-        mark = digest(study)
+    for name, mark in zip(names, marks, strict=True):
         left = [own for own in existing if Unfinished(own, mark).path.exists()]
         taken = [own.name for own in folders + existing * (not overwrite)]
         fresh = RESULTS / folder_names([name], taken)[0]
@@ -78,12 +77,13 @@ def _require_free(tasks: Sequence[Task], inputs: list[Path], overwrite: bool) ->
 def plan(studies: Sequence[tuple[str, Study]], out: Path | None, overwrite: bool) -> list[Task]:
     """The tasks of some named studies. Without ``out``, each gets a folder in results/."""
     names, every = [name for name, _ in studies], [_jobs(study) for _, study in studies]
-    folders = _default_folders(studies, overwrite) if out is None else _within(out, names)
+    marks = [digest(study) for _, study in studies]
+    folders = _default_folders(names, marks, overwrite) if out is None else _within(out, names)
     inputs, tasks = [path for _, study in studies for path in data_files(study)], list[Task]()
     try:
-        for (_, study), jobs, folder in zip(studies, every, folders, strict=True):
+        for (_, study), jobs, folder, mark in zip(studies, every, folders, marks, strict=True):
             places = _within(folder, [job.name for job in jobs])
-            unfinished = Unfinished(folder, digest(study))
+            unfinished = Unfinished(folder, mark)
             own = [Task(job, study, places[n], unfinished, n) for n, job in enumerate(jobs)]
             _require_free(own, inputs, overwrite)
             tasks += own

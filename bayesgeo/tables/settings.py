@@ -50,3 +50,9 @@ def within(low: float, high: float) -> AfterValidator:
         return min(ends), max(ends)
 
     return AfterValidator(ordered)
+
+
+def wide(ends: tuple[float, float]) -> tuple[float, float]:
+    if ends[0] == ends[1]:
+        raise ValueError("give two different numbers")
+    return min(ends), max(ends)
