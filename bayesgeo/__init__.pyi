@@ -75,4 +75,6 @@ from .posterior.predictions import predict as predict
 from .posterior.summaries import expected_model as expected_model
 from .posterior.summaries import predictive_check as predictive_check
 from .posterior.summaries import summary as summary
+from .studies.data_sets import Batch as Batch
+from .studies.data_sets import batch as batch
 from .tables.table import InputError as InputError

@@ -27,13 +27,12 @@ class Timed(Exception):
 
 def fit(name, platform, **options):
     os.environ |= {"JAX_PLATFORMS": platform, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-    from bayesgeo.studies.planning import plan  # Only once the platform is chosen.
-    from bayesgeo.studies.study import load
+    from bayesgeo.studies.planning import jobs_of  # Only once the platform is chosen.
+    from bayesgeo.studies.study import read_study
 
-    with tempfile.TemporaryDirectory() as folder:
-        [task] = plan([load(MODELS / name, {})], Path(folder), False)
+    [job] = jobs_of(read_study(MODELS / name).checked({})[1])
     cores = {"cores": CORES} if platform == "cpu" else {}
-    return task.job.fit(progress_bar=False, **cores, **options)
+    return job.fit(progress_bar=False, **cores, **options)
 
 
 def sweep_time(name, platform, count, lock):

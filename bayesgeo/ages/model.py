@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from bayesgeo.ages.families import component_density, draw_true_ages
 from bayesgeo.ages.options import DEFAULT_BOUND, LARGEST_BOUND, PARAMETERS, Family, Priors
+from bayesgeo.inference.arguments import padding
 from bayesgeo.parts.slot_sum import slot_sum
 from bayesgeo.parts.variable_plate import variable_plate
 
@@ -66,14 +67,13 @@ class Grains(NamedTuple):
         age, error = np.broadcast_arrays(np.asarray(age, float), np.asarray(error, float))
         order = np.lexsort((error, age))
         age, error = age[order], error[order]
-        step = max(16, 2 ** (age.size.bit_length() - 3))
-        padding = (0, -age.size % step)
+        added = 0, padding(age.size)
         youngest, oldest = (age - error).min(), (age + error).max()
         least_position = max(2 * youngest - oldest, 0.0 if age[0] >= 0 else -np.inf)
         fields: Any = (
-            np.pad(age, padding, "wrap"),
-            np.pad(error, padding, "wrap") if error.any() else np.zeros(1),
-            np.pad(np.ones(age.size), padding),
+            np.pad(age, added, "wrap"),
+            np.pad(error, added, "wrap") if error.any() else np.zeros(1),
+            np.pad(np.ones(age.size), added),
             *map(np.asarray, (youngest, oldest, least_position)),
         )
         return cls(*fields)

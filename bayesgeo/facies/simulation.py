@@ -1,6 +1,5 @@
 """From a model and its data to realizations that have been checked."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +13,7 @@ from bayesgeo.facies.grid import Grid
 from bayesgeo.facies.method import Method
 from bayesgeo.facies.options import REALIZATIONS
 from bayesgeo.inference.progress import Progress
-from bayesgeo.posterior.diagnostics import ConvergenceWarning
+from bayesgeo.posterior.diagnostics import doubt
 from bayesgeo.posterior.storage import provenance
 from bayesgeo.tables.table import InputError
 
@@ -130,9 +129,6 @@ def realize(
     if guarded:
         _refuse_drift(result)
     if not result.attrs["converged"]:
-        doubt = checks.failures(result["diagnostics"].to_dataset())
-        message = (
-            f"Not converged: {doubt}. The data may conflict with the model, or need more sweeps."
-        )
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        unmet = checks.failures(result["diagnostics"].to_dataset())
+        doubt(f"Not converged: {unmet}. The data may conflict with the model, or need more sweeps.")
     return result

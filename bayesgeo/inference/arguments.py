@@ -21,6 +21,11 @@ from bayesgeo.posterior.batches import NEEDS_VALUES, WIDTH, Batched
 from bayesgeo.posterior.draws import flat, stored
 
 
+def padding(count: int) -> int:
+    """The rows to add, at most a quarter or 15, so that data of like size share compiled code."""
+    return -count % max(16, 2 ** max(count.bit_length() - 3, 0))
+
+
 def _plain(leaf: Any) -> Any:
     numeric = isinstance(leaf, jax.Array) and isinstance(leaf.dtype, np.dtype)
     return np.asarray(leaf) if numeric or isinstance(leaf, pd.Series | xr.DataArray) else leaf

@@ -1,7 +1,6 @@
 """Sampling under a bound on k that is raised while it binds."""
 
 import time
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -13,7 +12,7 @@ from bayesgeo.inference.checkpoints import Checkpoint
 from bayesgeo.inference.driver import MINUTES, sample
 from bayesgeo.inference.kernels import ReversibleJump
 from bayesgeo.inference.schedule import Condition
-from bayesgeo.posterior.diagnostics import ConvergenceWarning
+from bayesgeo.posterior.diagnostics import collected_doubts, doubt
 from bayesgeo.posterior.draws import count_prior
 from bayesgeo.tables.settings import MOST_NODES
 
@@ -55,8 +54,7 @@ def sample_under_bound(
     while True:
         may_rise = largest is not None and bound < largest
         options["max_minutes"] = max(deadline - time.monotonic(), 0) / 60
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", ConvergenceWarning)
+        with collected_doubts() as doubts:
             options |= {"stop": too_low if may_rise else stop, "annotate": False}
             result = sample(kernel(bound), data, **options)
         binds = any((result["posterior"][name] == bound).mean() > BINDING for name in counts)
@@ -65,17 +63,17 @@ def sample_under_bound(
             break
         bound = min(2 * bound, largest)
 
-    doubt = fault(result) if binds else None
-    if binds and largest is not None and not doubt:
-        doubt = (
+    wrong = fault(result) if binds else None
+    if binds and largest is not None and not wrong:
+        wrong = (
             f"k still reaches its bound of {bound}, so its posterior depends on that bound. "
             f"Allow more time, or choose the bound yourself with {setting}."
         )
-    if doubt:
+    if wrong:
         result.attrs["converged"] = 0
-        warnings.warn(f"Not converged: {doubt}", ConvergenceWarning, stacklevel=3)
-    for warning in caught:
-        warnings.warn(warning.message, stacklevel=3)
+        doubt(f"Not converged: {wrong}")
+    for message in doubts:
+        doubt(message)
     prior = weights(np.arange(least, bound + 1.0))
     result["count_prior"] = xr.merge([count_prior(name, least, prior) for name in counts])
     result.attrs |= {setting: bound, "bound_binds": int(binds)}

@@ -13,6 +13,7 @@ from bayesgeo.inference.arguments import Arguments, Bound
 from bayesgeo.inference.cache import Values
 from bayesgeo.inference.checkpoints import Call, Checkpoint, Journal, is_key
 from bayesgeo.inference.compiler import compile_program
+from bayesgeo.inference.lanes import Bucket, Layout, current_layout, fetched
 from bayesgeo.inference.moves.move import Move
 from bayesgeo.inference.program import Program
 from bayesgeo.inference.starting import Findings, check_start
@@ -55,7 +56,9 @@ def _in_double_precision(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def _compile(kernel: Kernel, bound: Bound, width: int, pool: Executor) -> _Compiled:
+def _compile(
+    kernel: Kernel, bound: Bound, width: int, layout: Layout | None, pool: Executor
+) -> _Compiled:
     def each(function: Callable[[Any], Any], chains: Any) -> Any:
         if kernel.vectorised:
             return jax.vmap(function)(chains)
@@ -83,8 +86,12 @@ def _compile(kernel: Kernel, bound: Bound, width: int, pool: Executor) -> _Compi
     data, program = bound.arguments.data, bound.program
     starting = jax.jit(start).lower(data, np.int64(0), np.arange(width), np.zeros(width))
     compiled_start = pool.submit(_in_double_precision(compile_program), starting, True)
-    running = jax.jit(run).lower(data, starting.out_info[0], np.int64(1), np.True_)
-    compiled_run = compile_program(running)
+    states = starting.out_info[0]
+    compiled_run = (
+        Bucket(run, data, states, layout)
+        if layout
+        else compile_program(jax.jit(run).lower(data, states, np.int64(1), np.True_))
+    )
     moves = [move.name for move in kernel.moves(program)]
     return _Compiled(program.structure, moves, compiled_start.result(), compiled_run)
 
@@ -104,27 +111,28 @@ class Chains:
     ) -> None:
         if not kernel.vectorised:  # A compiled loop over chains would take longer to compile.
             groups, width = groups * width, 1
-        compiled = kernel.compiled.get((arguments.signature, width))
+        layout = current_layout() if groups == 1 and arguments.signature else None
+        compiled = kernel.compiled.get((arguments.signature, width, layout))
         if compiled is None:
             arguments = (bound := arguments.bind(kernel.model)).arguments
-            compiled = _compile(kernel, bound, width, pool)
+            compiled = _compile(kernel, bound, width, layout if arguments.signature else None, pool)
             if arguments.signature is not None:
-                kernel.compiled[arguments.signature, width] = compiled
+                kernel.compiled[arguments.signature, width, layout] = compiled
         self.structure: Structure = compiled.structure
         self.kernel, self.moves, self.sweeps = kernel, compiled.moves, 0
         self._checkpoint = checkpoint
-        self._run, self._pool = _in_double_precision(compiled.run), pool
+        self._run, self._map = _in_double_precision(compiled.run), pool.map if groups > 1 else map
         self._data, self._width = jax.device_put(arguments.data), width
         # Every group gets small and large counts, so that all have the same work to do. The first
         # chain has the least count, where a use of unused slots is surest to be seen.
         numbers = np.arange(groups * width).reshape(width, groups).T
-        ranks = numbers / (numbers.size - 0.5)
+        ranks, self._order = numbers / (numbers.size - 0.5), numbers.ravel().argsort()
         started = [
             compiled.start(self._data, np.int64(seed), *pair)
             for pair in zip(numbers, ranks, strict=True)
         ]
         check_start(join([findings for _, findings in started]))
-        self.journal = Journal(self._advance, [states for states, _ in started])
+        self.journal = Journal(self._advance, [states for states, _ in started], _fetched)
 
     def gather(self, read: Callable[[Any], Any]) -> Any:
         """Some part of the state of every chain. ``read`` sees that of one."""
@@ -137,8 +145,8 @@ class Chains:
             states, block = self._run(self._data, states, np.int64(call[0]), np.bool_(call[1]))
             return states, jax.device_get(block)
 
-        results = list(self._pool.map(group, groups))
-        return [states for states, _ in results], join([block for _, block in results])
+        states, blocks = zip(*self._map(group, groups), strict=True)
+        return list(states), take(join(list(blocks)), self._order)
 
     def run(self, thinning: int, *, adapting: bool) -> Block:
         """``BLOCK`` more draws from every chain, ``thinning`` sweeps apart."""
@@ -147,6 +155,10 @@ class Chains:
             self.journal.begin(self._checkpoint.stage((self._data, block)), block)
         self.sweeps += BLOCK * thinning
         return block
+
+
+def _fetched(groups: list[Any]) -> list[Any]:
+    return [fetched(states) for states in groups]
 
 
 def _on_host(array: Array) -> np.ndarray | None:

@@ -55,13 +55,17 @@ class Piece(NamedTuple):
 
 
 class Journal:
-    """One set of chains. Until ``begin``, it only runs them."""
+    """One set of chains. Until ``begin``, it only runs them.
 
-    def __init__(self, advance: Advance, states: Any) -> None:
-        self._advance, self._states, self.cpu_time = advance, states, 0.0
+    ``fetch`` turns the states that ``advance`` returns into arrays.
+    """
+
+    def __init__(self, advance: Advance, states: Any, fetch: Callable[[Any], Any]) -> None:
+        self._advance, self._states, self._fetch, self.cpu_time = advance, states, fetch, 0.0
         self._folder: Path | None = None
-        # The piece under way: its number, its blocks, how many the states have been through, and
-        # what an earlier run saved of it.
+        # The piece under way: the number of its first block, its blocks, how many the states have
+        # been through, and what an earlier run saved of it. Being named by its first block, a piece
+        # is in its right place even if a worker that outlived its command wrote it.
         self._number, self._calls, self._blocks, self._done = 0, list[Call](), list[Any](), 0
         self._saved: Piece | None = None
         self._template: Any = None
@@ -69,7 +73,7 @@ class Journal:
 
     def _path(self, number: int) -> Path:
         assert self._folder
-        return self._folder / f"{number:06}.npz"
+        return self._folder / f"{number:09}.npz"
 
     def _compute(self, call: Call) -> Any:
         began = time.process_time()
@@ -83,7 +87,8 @@ class Journal:
             self._done += 1
 
     def _next_piece(self) -> None:
-        self._number, self._calls, self._blocks, self._done = self._number + 1, [], [], 0
+        self._number += len(self._calls)
+        self._calls, self._blocks, self._done = [], [], 0
         self._saved, self._last_save = self._load(), time.monotonic()
 
     def _load(self) -> Piece | None:
@@ -94,7 +99,7 @@ class Journal:
             return None
         count = len(jax.tree.leaves(self._template))
         blocks = [_like(self._template, [a[n] for a in arrays[:count]]) for n in range(len(calls))]
-        states = _like(self._states, arrays[count:])
+        states = _like(self._fetch(self._states), arrays[count:])
         return Piece([(int(n), bool(on)) for n, on in calls], blocks, states, float(cpu_time))
 
     def save(self) -> None:
@@ -104,7 +109,7 @@ class Journal:
         arrays["cpu_time"] = self.cpu_time
         for group, draws in sorted(self._template.items()):
             arrays |= {f"{group}.{n}": [b[group][n] for b in self._blocks] for n in sorted(draws)}
-        arrays |= {f"state.{n}": array for n, array in enumerate(_arrays(self._states))}
+        arrays |= {f"state.{n}": array for n, array in enumerate(_arrays(self.states()))}
         try:
             # Later pieces followed another course, and must go first.
             for path in sorted(self._path(0).parent.glob("[0-9]*.npz"), reverse=True):
@@ -146,14 +151,19 @@ class Journal:
 
     def states(self) -> Any:
         self._catch_up()
-        return self._states
+        return self._fetch(self._states)
 
 
 class Checkpoint:
-    """A folder for the sets of chains of one fit, which starts anew if it raises a bound."""
+    """A folder for the sets of chains of one fit, which starts anew if it raises a bound.
 
-    def __init__(self, folder: str | Path) -> None:
+    An ``owner`` vouches for the data and the model. Its own chains, if they prove to be of another
+    machine, are started again and not refused.
+    """
+
+    def __init__(self, folder: str | Path, owner: str | None = None) -> None:
         self.folder, self._stage = Path(folder), 0
+        self._mark = owner and self.folder / f"owner-{owner}"
 
     @classmethod
     def of(cls, given: "str | Path | Checkpoint | None") -> "Checkpoint | None":
@@ -168,11 +178,14 @@ class Checkpoint:
         prefix = f"chains-v{FORMAT_VERSION}-{self._stage}-"
         own = self.folder / f"{prefix}{digest.hexdigest()[:32]}"
         for other in set(self.folder.glob(f"chains-v*-{self._stage}-*")) - {own}:
-            if not self._stage:
+            if not (self._stage or (self._mark and self._mark.exists())):
                 raise InputError(
                     f"The checkpoint in {self.folder} is of other data, or another model, seed, "
                     "number of chains or machine. Delete it to start again."
                 )
             shutil.rmtree(other)
+        if self._mark:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self._mark.touch()
         self._stage += 1
         return own

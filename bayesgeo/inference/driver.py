@@ -2,7 +2,6 @@
 
 import math
 import time
-import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,7 +15,7 @@ from bayesgeo.inference import annotation, defaults, stones
 from bayesgeo.inference.arguments import Arguments
 from bayesgeo.inference.chains import BLOCK, Chains, Kernel
 from bayesgeo.inference.checkpoints import Checkpoint
-from bayesgeo.inference.cores import usable_cores
+from bayesgeo.inference.cores import on_accelerator, usable_cores
 from bayesgeo.inference.kernels import Metropolis, ReversibleJump, Sweeps
 from bayesgeo.inference.nuts import Nuts
 from bayesgeo.inference.prior import require_proper
@@ -33,11 +32,11 @@ from bayesgeo.inference.schedule import (
 )
 from bayesgeo.inference.smoothness import smooth_sites
 from bayesgeo.inference.tempering import Annealed, Tempered
-from bayesgeo.posterior.diagnostics import LEAST_ESS, ConvergenceWarning
+from bayesgeo.posterior.diagnostics import LEAST_ESS, doubt
 
 MINUTES = 15
 # More chains fill the processor's vectors, but each must be long enough for R-hat to settle.
-FEWEST_CHAINS, MOST_CHAINS_A_CORE, ESS_A_CHAIN = 8, 16, 300
+FEWEST_CHAINS, MOST_CHAINS_A_CORE, MOST_ON_ACCELERATOR, ESS_A_CHAIN = 8, 16, 1024, 300
 # The rungs of a ladder are doubled while its swaps are accepted less often than this.
 FEWEST_RUNGS, MOST_RUNGS, LEAST_SWAPPING = 10, 40, 0.3
 # More rungs cost the evidence nothing, as each adds to its precision.
@@ -48,16 +47,21 @@ def sweeping_kernel(model: Any, arguments: Arguments) -> Sweeps:
     """The kernel for ``model`` that can be heated, which NumPyro's own cannot."""
     if isinstance(model, Sweeps):
         return model
-    model = model.model if isinstance(model, HMC) else model
+    model = model.model if isinstance(model, HMC | Nuts) else model
     _, program = arguments.bind(model)
     if program.structure.counts:
         return ReversibleJump(model)
     return Metropolis(model, moves=defaults.gradient_moves(program, program.structure.latent))
 
 
-def _choose_kernel(model: Any, arguments: Arguments, warmup: int) -> Kernel:
-    if isinstance(model, Sweeps):
+def _fixed_warmup(num_warmup: int | None) -> int:
+    return BLOCK * math.ceil((2 * WARMUP if num_warmup is None else num_warmup) / BLOCK)
+
+
+def choose_kernel(model: Any, arguments: Arguments, num_warmup: int | None) -> Kernel:
+    if isinstance(model, Sweeps | Nuts):
         return model
+    warmup = _fixed_warmup(num_warmup)
     if isinstance(model, HMC):
         return Nuts(model, warmup)
     if not callable(model):
@@ -170,14 +174,15 @@ def sample(
     if rungs and simulated_annealing:
         raise ValueError("Choose tempering or annealing, not both.")
     cores, checkpoint = cores or usable_cores(), Checkpoint.of(checkpoint)
-    affordable = min(2 ** math.floor(math.log2(ess / ESS_A_CHAIN)), MOST_CHAINS_A_CORE * cores)
-    warmup = BLOCK * math.ceil((2 * WARMUP if num_warmup is None else num_warmup) / BLOCK)
+    room = MOST_ON_ACCELERATOR if on_accelerator() else MOST_CHAINS_A_CORE * cores
+    affordable = min(2 ** math.floor(math.log2(ess / ESS_A_CHAIN)), room)
+    warmup = _fixed_warmup(num_warmup)
     settings = {"seed": seed, "target_ess": ess, "cpu_time": 0.0, "evaluations": 0.0}
 
     with jax.enable_x64(), ThreadPoolExecutor(cores) as pool, Progress(progress_bar) as progress:
         progress.show("Compiling")
         arguments, began = Arguments.split(args, kwargs), None
-        kernel = _choose_kernel(model, arguments, warmup)
+        kernel = choose_kernel(model, arguments, num_warmup)
         if evidence_error:
             require_proper(arguments.bind(kernel.model).program.structure)
         may_divide = tempering is None and getattr(kernel, "default_moves", True)
@@ -219,8 +224,8 @@ def sample(
     if annotate:
         with jax.enable_x64():
             annotation.annotate(result, arguments.bind(kernel.model))
-    for doubt in _doubts(result, verdict):
-        warnings.warn(doubt, ConvergenceWarning, stacklevel=2)
+    for message in _doubts(result, verdict):
+        doubt(message)
     return result
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Int
 
 from bayesgeo.inference.moves.move import Move
-from bayesgeo.parts.among_chains import largest_among_chains, mean_among_chains
+from bayesgeo.parts.among_chains import agreed_among_chains, mean_among_chains
 
 # Evaluations of the model in a sweep, for all the jumps that compete.
 BUDGET = 48
@@ -49,4 +49,4 @@ def batches(moves: Sequence[Move], recent: Tally, sweeps: Array) -> list[Int[Arr
     each = jnp.where(tried, BUDGET * share / (cost * np.array([m.repeats for m in moves])), 1)
     # A fraction of a batch a sweep is a whole batch in some sweeps.
     turns = (jnp.floor(each * (sweeps + 1)) - jnp.floor(each * sweeps)).astype(int)
-    return [largest_among_chains(turn) for turn in turns]
+    return [agreed_among_chains(turn) for turn in turns]

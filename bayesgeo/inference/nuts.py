@@ -10,6 +10,7 @@ from numpyro.infer import NUTS
 from numpyro.infer.hmc import HMCState
 
 from bayesgeo.inference.cache import Values
+from bayesgeo.inference.cores import on_accelerator
 from bayesgeo.inference.moves.move import Move
 from bayesgeo.inference.program import Program
 from bayesgeo.inference.starting import Findings, find_start, site_densities
@@ -24,7 +25,7 @@ class Nuts:
         self.model: Callable[..., Any] = kernel.model
         self.compiled: dict[Any, Any] = {}
         # Vectorised chains all wait for the longest trajectory, which only an accelerator repays.
-        self.vectorised = jax.default_backend() != "cpu"
+        self.vectorised = on_accelerator()
 
     def moves(self, program: Program) -> list[Move]:
         return []

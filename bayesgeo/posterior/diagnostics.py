@@ -1,6 +1,10 @@
 """Convergence diagnostics and Monte Carlo errors."""
 
-from collections.abc import Collection, Mapping
+import warnings
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +20,28 @@ Series = Float[np.ndarray, "chain draw"]
 
 class ConvergenceWarning(UserWarning):
     """The draws may not represent the posterior."""
+
+
+_DOUBTS = ContextVar[list[str] | None]("doubts", default=None)
+
+
+@contextmanager
+def collected_doubts() -> Iterator[list[str]]:
+    """Holds back this thread's doubts. ``warnings.catch_warnings`` would take every thread's."""
+    token = _DOUBTS.set(doubts := list[str]())
+    try:
+        yield doubts
+    finally:
+        _DOUBTS.reset(token)
+
+
+def doubt(message: str) -> None:
+    """Raises a ``ConvergenceWarning`` at the user's own line, unless doubts are being collected."""
+    if (doubts := _DOUBTS.get()) is None:
+        package = str(Path(__file__).parents[1])
+        warnings.warn(message, ConvergenceWarning, skip_file_prefixes=(package,))
+    else:
+        doubts.append(message)
 
 
 def interval(probability: float = PROBABILITY) -> tuple[float, float]:

@@ -1,78 +1,71 @@
 """Runs the tasks of a command, each of which fails alone, and lists them in an index."""
 
 import json
-import traceback
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+import jax
 import pandas as pd
+import platformdirs
 
-import bayesgeo as bg
-from bayesgeo.posterior.storage import atomic
-from bayesgeo.studies import report
-from bayesgeo.studies.outputs import REPORT, SUMMARY, complete
-from bayesgeo.studies.planning import INDEX, Task
-from bayesgeo.tables.table import InputError
-from bayesgeo.tables.writing import write_csv
+from bayesgeo.inference.checkpoints import Checkpoint
+from bayesgeo.studies.outcomes import CONVERGED, INDEX, Outcome, write_index
+from bayesgeo.studies.outputs import REPORT, SUMMARY, complete, require_seen
+from bayesgeo.studies.planning import Task
+from bayesgeo.studies.workers import Resources, run_all
 
-CONVERGED, FAILED, BAD_INPUT, NOT_CONVERGED = range(4)
-OUTCOMES = "converged", "failed", "refused", "not converged"
 Echo = Callable[..., None]
 
 
-def _summary(task: Task, echo: Echo) -> dict[str, Any]:
-    job, study, folder, unfinished, number = task
-    if unfinished.is_done(number) and (folder / SUMMARY).exists():
-        echo(f"{job.name}: finished earlier.", err=True)
-        return json.loads((folder / SUMMARY).read_bytes())
-    echo(f"{job.name}: {job.n_data:,} observations. {' '.join(job.notes)}", err=True)
-    if unfinished.checkpoint(number).exists():
-        echo("Carrying on from its checkpoint.", err=True)
-    summary = complete(job, study, folder, unfinished.checkpoint(number))
+def _keep_compiled_code() -> None:
+    if not jax.config.jax_compilation_cache_dir:
+        jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("bayesgeo"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def _work(task: Task, start: Path, **options: Any) -> Outcome:
+    """Paths begin at ``start``, as a cluster's worker has a working folder of its own."""
+    folder, unfinished = start / task.folder, task.unfinished.under(start)
+    require_seen(folder)
+    if unfinished.is_done(task.number) and (folder / SUMMARY).exists():
+        return Outcome.of(json.loads((folder / SUMMARY).read_bytes()))
+    _keep_compiled_code()
+    checkpoint = Checkpoint(unfinished.checkpoint(task.number), owner=unfinished.digest)
+    summary = complete(task.job, task.study, folder, checkpoint=checkpoint, **options)
     if summary["converged"]:
-        unfinished.mark_done(number)
-    return summary
+        unfinished.mark_done(task.number)
+    return Outcome.of(summary)
 
 
-def _attempt(task: Task, echo: Echo) -> tuple[int, list[str]]:
-    """A task's status, and what there is to say of it."""
-    try:
-        summary = _summary(task, echo)
-    except Exception as error:
-        refused = isinstance(error, InputError | bg.ModelError)
-        if not (refused or isinstance(error, OSError)):
-            echo(traceback.format_exc(), err=True)
-        echo(f"Error: {task.job.name}: {error}", err=True)
-        return BAD_INPUT if refused else FAILED, [str(error)]
-    sentences = [*summary["warnings"], *summary["answer"]]
-    echo("\n".join([*sentences, f"Report: {task.folder / REPORT}"]))
-    return CONVERGED if summary["converged"] else NOT_CONVERGED, sentences
-
-
-def _write_index(folder: Path, tasks: list[Task], outcomes: list[tuple[int, list[str]]]) -> None:
-    rows = [
-        (task.job.name, task.folder.name, OUTCOMES[status], task.job.n_data, " ".join(sentences))
-        for task, (status, sentences) in zip(tasks, outcomes, strict=True)
-    ]
-    table = pd.DataFrame(rows, columns=["name", "folder", "outcome", "n_data", "answer"])
-    with atomic(folder / INDEX[0]) as page, atomic(folder / INDEX[1]) as sheet:
-        text = report.template("index.html").render(table=table, title=folder.resolve().name)
-        page.write_text(text, "utf-8")
-        write_csv(table.set_index("name"), sheet)
-
-
-def run(tasks: Sequence[Task], echo: Echo) -> int:
+def run(tasks: Sequence[Task], resources: Resources, echo: Echo) -> int:
     """Returns the exit status: that of the worst outcome."""
-    statuses = set()
-    for unfinished, group in groupby(tasks, lambda task: task.unfinished):
-        own = list(group)
-        outcomes = [_attempt(task, echo) for task in own]
-        statuses |= {status for status, _ in outcomes}
-        if len(own) > 1:
-            _write_index(unfinished.folder, own, outcomes)
+    for job, _, _, unfinished, number in tasks:
+        if unfinished.is_done(number):
+            echo(f"{job.name}: finished earlier.", err=True)
+        elif unfinished.checkpoint(number).exists():
+            echo(f"{job.name}: Carrying on from its checkpoint.", err=True)
+    works, outcomes = [partial(_work, task, Path.cwd()) for task in tasks], dict[int, Outcome]()
+    for index, outcome in run_all(works, [task.job.n_data for task in tasks], resources, True):
+        task, outcomes[index] = tasks[index], outcome
+        if not outcome.saved:
+            echo(f"{outcome.traceback}Error: {task.job.name}: {outcome.sentences[0]}", err=True)
+            continue
+        heading = [f"{task.job.name} ({len(outcomes)} of {len(tasks)}):"] * (len(tasks) > 1)
+        echo("\n".join([*heading, *outcome.sentences, f"Report: {task.folder / REPORT}"]))
+
+    for unfinished, group in groupby(enumerate(tasks), lambda pair: pair[1].unfinished):
+        if len(own := dict(group)) > 1:
+            fits = pd.DataFrame(
+                [(task.folder.name, task.job.n_data) for task in own.values()],
+                [task.job.name for task in own.values()],
+                ["folder", "n_data"],
+            )
+            write_index(unfinished.folder, fits, [outcomes[index] for index in own])
             echo(f"Index: {unfinished.folder / INDEX[0]}")
+    statuses = {outcome.status for outcome in outcomes.values()}
     if statuses == {CONVERGED}:
         for unfinished in {task.unfinished for task in tasks}:
             unfinished.close()

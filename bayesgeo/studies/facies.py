@@ -116,11 +116,11 @@ def jobs(study: FaciesStudy) -> list[Job]:
         summaries.well_cells(grid, study.connection.wells)
         summaries.known(given.codes, study.connection.facies)
 
-    def fit(seed: int) -> xr.DataTree:
+    def fit(seed: int, progress_bar: bool) -> xr.DataTree:
         from bayesgeo.facies.simulation import realize  # Only once the input is known to be good.
 
         made.append(make(seed))
-        result = realize(made[0], given, study.realizations, seed=seed)
+        result = realize(made[0], given, study.realizations, seed=seed, progress_bar=progress_bar)
         for name, laws in study.properties.items():
             bg.facies.fill(result, name, laws, seed=seed)
         return result

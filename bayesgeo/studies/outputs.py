@@ -1,6 +1,5 @@
 """Samples one job and writes its outputs."""
 
-import warnings
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,10 +9,12 @@ from pydantic_core import to_json
 
 import bayesgeo as bg
 from bayesgeo.posterior.counts import has_count
+from bayesgeo.posterior.diagnostics import collected_doubts
 from bayesgeo.posterior.storage import atomic, save_posterior
 from bayesgeo.studies import report
 from bayesgeo.studies.job import Exhibit, Job
 from bayesgeo.studies.study import Sampler, Study
+from bayesgeo.tables.table import InputError
 from bayesgeo.tables.writing import write_csv
 
 POSTERIOR, SUMMARY, REPORT = "posterior.nc", "summary.json", "report.html"
@@ -24,39 +25,34 @@ def file_names(job: Job) -> tuple[str, ...]:
     return POSTERIOR, SUMMARY, REPORT, "trace.svg", *job.files
 
 
-def _common_summary(
-    job: Job, study: Study, result: xr.DataTree, doubts: list[str]
-) -> dict[str, Any]:
-    summary = {
-        "converged": bool(result.attrs["converged"]),
-        "warnings": doubts,
-        "name": job.name,
-        "n_data": job.n_data,
-        "p_k": {},
-        "p_k_error": {},
-    }
+def require_seen(folder: Path) -> None:
+    """A cluster's worker would otherwise leave its results on a disk of its own."""
+    if not folder.is_dir():
+        raise InputError(f"A worker cannot see {folder}. Choose a folder that all machines share.")
+
+
+def convergence(result: xr.DataTree, doubts: list[str]) -> dict[str, Any]:
+    """The part of a summary that any result has."""
+    summary = {"converged": bool(result.attrs["converged"]), "warnings": doubts}
+    summary |= {"p_k": {}, "p_k_error": {}}
     if has_count(result):
         counts = bg.count_probabilities(result)
         summary |= {"p_k": counts["probability"].to_dict(), "p_k_error": counts["error"].to_dict()}
     return summary | {
         "diagnostics": result["diagnostics"].to_dataset().to_dataframe().to_dict("index"),
-        "notes": job.notes,
-        "study": study.model_dump(mode="json"),
         "format_version": result.attrs["format_version"],
     }
 
 
-def complete(job: Job, study: Study, folder: Path, checkpoint: Path) -> dict[str, Any]:
+def complete(
+    job: Job, study: Study, folder: Path, progress_bar: bool, **driver: Any
+) -> dict[str, Any]:
     """Sample, save everything in ``folder``, and return the summary."""
     options = study.sampler.model_dump(exclude_none=True)
-    if isinstance(study.sampler, Sampler):  # Facies have no chains to keep.
-        options["checkpoint"] = checkpoint
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", bg.ConvergenceWarning)
-        result = job.fit(**options)
-    doubts = [str(w.message) for w in caught if w.category is bg.ConvergenceWarning]
-    for other in (w for w in caught if w.category is not bg.ConvergenceWarning):
-        warnings.showwarning(other.message, other.category, other.filename, other.lineno)
+    if isinstance(study.sampler, Sampler):  # Facies have a loop of their own.
+        options = driver | options
+    with collected_doubts() as doubts:
+        result = job.fit(progress_bar=progress_bar, **options)
     result.attrs |= {"name": job.name, "study": study.model_dump_json()}
     # The draws are saved first, as they cost the most. What they replace must not outlive them.
     save_posterior(result, folder / POSTERIOR)
@@ -64,9 +60,14 @@ def complete(job: Job, study: Study, folder: Path, checkpoint: Path) -> dict[str
         (folder / name).unlink(missing_ok=True)
 
     findings = job.examine(result)
-    summary = (
-        _common_summary(job, study, result, doubts) | {"answer": findings.answer} | findings.answers
-    )
+    summary = convergence(result, doubts) | {
+        "name": job.name,
+        "n_data": job.n_data,
+        "notes": job.notes,
+        "study": study.model_dump(mode="json"),
+        "answer": findings.answer,
+        **findings.answers,
+    }
     figures, trace = list(findings.figures), partial(bg.plot_trace, result, "log_likelihood")
     if "sample_stats" in result:
         figures.append(Exhibit("trace", "The trace of the log-likelihood.", trace))

@@ -3,19 +3,20 @@
 import itertools
 import re
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
 from bayesgeo.studies.job import Job
+from bayesgeo.studies.outcomes import INDEX
 from bayesgeo.studies.outputs import file_names
 from bayesgeo.studies.resuming import Unfinished, digest
 from bayesgeo.studies.study import Study, data_files
 from bayesgeo.tables.table import InputError
 
 RESULTS = Path("results")
-INDEX = "index.html", "index.csv"
 RESERVED_ON_WINDOWS = re.compile(r"(?i)^(con|prn|aux|nul|com\d|lpt\d)(?=\.|$)")
 
 
@@ -43,7 +44,7 @@ def _within(folder: Path, names: Sequence[str]) -> list[Path]:
     return [folder] if len(names) == 1 else [folder / name for name in folder_names(names, INDEX)]
 
 
-def _jobs(study: Study) -> list[Job]:
+def jobs_of(study: Study) -> list[Job]:
     """Each built-in model has a module of its name, which is loaded only if it is used."""
     module = "own_model" if isinstance(study.model, Path) else study.model
     return import_module(f"bayesgeo.studies.{module}").jobs(study)
@@ -74,9 +75,21 @@ def _require_free(tasks: Sequence[Task], inputs: list[Path], overwrite: bool) ->
         unfinished.require_no_other()
 
 
-def plan(studies: Sequence[tuple[str, Study]], out: Path | None, overwrite: bool) -> list[Task]:
-    """The tasks of some named studies. Without ``out``, each gets a folder in results/."""
-    names, every = [name for name, _ in studies], [_jobs(study) for _, study in studies]
+def what_was_read(jobs: Sequence[Job]) -> Iterator[str]:
+    """The notes that all jobs share, and then a line for each job."""
+    counts = Counter(note for job in jobs for note in dict.fromkeys(job.notes))
+    shared = [note for note, count in counts.items() if count == len(jobs) > 1]
+    yield from shared
+    for job in jobs:
+        own = " ".join(note for note in job.notes if note not in shared)
+        yield f"{job.name}: {job.n_data:,} observations. {own}".rstrip()
+
+
+def plan(
+    studies: Sequence[tuple[str, Study]], every: list[list[Job]], out: Path | None, overwrite: bool
+) -> list[Task]:
+    """The tasks of some named studies' jobs. Without ``out``, each gets a folder in results/."""
+    names = [name for name, _ in studies]
     marks = [digest(study) for _, study in studies]
     folders = _default_folders(names, marks, overwrite) if out is None else _within(out, names)
     inputs, tasks = [path for _, study in studies for path in data_files(study)], list[Task]()

@@ -32,6 +32,9 @@ class Unfinished:
     def path(self) -> Path:
         return self.folder / UNFINISHED / self.digest
 
+    def under(self, start: Path) -> "Unfinished":
+        return Unfinished(start / self.folder, self.digest)
+
     def require_no_other(self) -> None:
         if any(own.parent != self.path for own in self.path.parent.glob("*/*")):
             raise InputError(

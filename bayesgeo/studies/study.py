@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BeforeValidator, Field
 
@@ -214,8 +214,23 @@ def validate(settings: dict[str, Any], source: str, folder: Path = Path()) -> St
     return study.model_copy(update=paths)
 
 
-def load(path: Path, sampler: dict[str, Any]) -> tuple[str, Study]:
-    """Read a study file, or the one in a folder, and override ``sampler``. Returns its name too."""
+class Draft(NamedTuple):
+    """A study as the user wrote it in ``source``, whose paths begin at ``folder``."""
+
+    name: str
+    settings: dict[str, Any]
+    source: str = "options"
+    folder: Path = Path()
+
+    def checked(self, sampler: dict[str, Any]) -> tuple[str, Study]:
+        """Its name and the study, with these settings of the sampler in place of its own."""
+        own = self.settings.get("sampler", {})
+        settings = self.settings | {"sampler": own | sampler if isinstance(own, dict) else own}
+        return self.name, validate(settings, self.source, self.folder)
+
+
+def read_study(path: Path) -> Draft:
+    """A study file, or the one in a folder."""
     path = path / STUDY_FILE if path.is_dir() else path
     try:
         settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
@@ -223,7 +238,5 @@ def load(path: Path, sampler: dict[str, Any]) -> tuple[str, Study]:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except ValueError as error:
         raise InputError(f"{path} is not a study in TOML: {error}.") from error
-    if isinstance(own := settings.get("sampler", {}), dict):
-        settings["sampler"] = own | sampler
     name = path.resolve().parent.name if path.name == STUDY_FILE else path.stem
-    return name, validate(settings, str(path), path.parent)
+    return Draft(name, settings, str(path), path.parent)

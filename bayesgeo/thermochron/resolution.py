@@ -1,7 +1,6 @@
 """Sampling with as many time steps as prove to be needed, judged by a finer solver."""
 
 import time
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,7 +12,7 @@ import xarray as xr
 from bayesgeo.inference.checkpoints import Checkpoint
 from bayesgeo.inference.driver import MINUTES
 from bayesgeo.posterior.batches import Batched
-from bayesgeo.posterior.diagnostics import ConvergenceWarning
+from bayesgeo.posterior.diagnostics import doubt
 from bayesgeo.posterior.draws import flat, thinned
 from bayesgeo.thermochron import results
 from bayesgeo.thermochron.measurements import Measurements
@@ -79,6 +78,8 @@ def resolved(
             return result
         if steps > MOST_STEPS or time.monotonic() + 2 * result.attrs["sampling_time"] > deadline:
             result.attrs["converged"] = 0
-            doubt = f"Not converged: finer time steps change the log likelihood by {error:.2f}."
-            warnings.warn(f"{doubt} Set steps = {steps}.", ConvergenceWarning, stacklevel=3)
+            doubt(
+                f"Not converged: finer time steps change the log likelihood by {error:.2f}. "
+                f"Set steps = {steps}."
+            )
             return result

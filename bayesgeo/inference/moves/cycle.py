@@ -11,7 +11,7 @@ import numpy as np
 from bayesgeo.inference.moves.move import Move, Outcome, Proposal
 from bayesgeo.inference.position import Position
 from bayesgeo.inference.program import Program
-from bayesgeo.parts.among_chains import largest_among_chains
+from bayesgeo.parts.among_chains import agreed_among_chains
 from bayesgeo.parts.variable_plate import ModelError
 
 
@@ -47,7 +47,7 @@ class Cycle(Move):
 
         order = np.repeat(np.arange(len(self.moves)), [move.repeats for move in self.moves])
         # With one turn for all chains, only that move's proposal is worked out.
-        turn = jnp.asarray(order)[largest_among_chains(memory[0]) % len(order)]
+        turn = jnp.asarray(order)[agreed_among_chains(memory[0]) % len(order)]
         values, log_ratio = jax.lax.switch(turn, self._each(branch))
         return Proposal(position.set(values), log_ratio, (turn, position, noise))
 

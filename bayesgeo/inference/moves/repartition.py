@@ -20,7 +20,7 @@ from bayesgeo.inference.moves.boundaries import (
 from bayesgeo.inference.moves.move import Move, Outcome, Proposal
 from bayesgeo.inference.moves.redraw import redraw
 from bayesgeo.inference.position import Position
-from bayesgeo.parts.among_chains import largest_among_chains
+from bayesgeo.parts.among_chains import agreed_among_chains
 
 
 class Partitions(NamedTuple):
@@ -77,7 +77,7 @@ class Repartition(Move):
         numbers = jax.random.uniform(key, (2 + size + NUMBERS_A_STEP * self.steps,))
         (direction, offset), lots, uniforms = jnp.split(numbers, [2, 2 + size])
         places = between(old, count, segments.high) if self.voronoi else old
-        steps = self.steps if self.lengths == 1 else self.steps >> 2 * largest_among_chains(turn)
+        steps = self.steps if self.lengths == 1 else self.steps >> 2 * agreed_among_chains(turn)
         before = places, count - self.voronoi
         if self.redraw:
             after = redraw(segments, *before, jax.random.fold_in(key, 0))
