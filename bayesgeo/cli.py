@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from bayesgeo.ages.options import Family
+from bayesgeo.ages.options import Family, Priors
 from bayesgeo.changepoints.options import Prior, Shape
 from bayesgeo.facies.options import MethodName
 from bayesgeo.facies.options import Settings as Facies
@@ -29,24 +29,46 @@ app = typer.Typer(
 
 Ends = tuple[float, float] | None
 Samples = Annotated[list[str] | None, option("Fit this sample only; may be repeated.")]
+K = Annotated[int | None, option("Tabulate this many components, not the likeliest.")]
+Columns = Annotated[list[str] | None, option("Name a column, as in ns=Tracks.")]
+Values = Annotated[list[str] | None, option("Assume a value, as in zeta=350.")]
 Sheet = Annotated[str | None, option("The workbook's sheet to read.")]
 
 
 @app.command()
 @with_common_options
 def ages(
-    file: Annotated[Path, typer.Argument(help="CSV or Excel, with a row for each grain.")],
+    file: Annotated[Path, typer.Argument(help="CSV or Excel, as the laboratory saved it.")],
     sample: Samples = None,
-    family: Annotated[Family, typer.Option(help="The shape of a component.")] = "skew-t",
+    minimum_age: Annotated[
+        bool, option("Find the maximum age of deposition instead.", "--minimum-age")
+    ] = False,
+    shared: Annotated[bool, option("Let the samples share their components.", "--shared")] = False,
+    family: Annotated[Family | None, option("The shape of a component. Default: skew-t.")] = None,
+    priors: Annotated[Priors | None, option("Default: geological.")] = None,
     sigma: Annotated[int | None, option("Whether the errors are 1 or 2 sigma.")] = None,
-    k: Annotated[int | None, option("Tabulate this many components, not the likeliest.")] = None,
+    k: K = None,
     sheet: Sheet = None,
     age_column: Annotated[str | None, option("The name of the column of ages.")] = None,
     error_column: Annotated[str | None, option("The name of the column of errors.")] = None,
+    sample_column: Annotated[str | None, option("The name of the column of samples.")] = None,
+    errors: Annotated[Path | None, option("A second file, which holds the errors.")] = None,
+    one_sample: Annotated[bool, option("Take all grains as one sample.", "--one-sample")] = False,
+    cutoff: Annotated[
+        float | None, option("With no best age, use 207Pb/206Pb from this Ma. Default: 1000.")
+    ] = None,
+    discordance: Annotated[Ends, option("Keep this range, in %. With no best age: -5 20.")] = None,
 ) -> list[Draft]:
     """Find how many age components a sample holds, what they are, and which grains are theirs."""
     settings = given(
-        model="ages",
+        model="minimum_age" if minimum_age else "ages",
+        shared=shared or None,
+        priors=priors,
+        sample_column=sample_column,
+        errors=errors,
+        one_sample=one_sample,
+        cutoff=cutoff,
+        discordance=discordance,
         data=file,
         samples=sample,
         family=family,
@@ -92,6 +114,29 @@ def _pairs(flag: str, pairs: list[str] | None) -> dict[str, str]:
     return {name.strip(): value for name, _, value in (p.partition("=") for p in pairs or ())}
 
 
+@app.command()
+@with_common_options
+def track_peaks(
+    file: Annotated[list[Path], typer.Argument(help="QTQt, HeFTy or IsoplotR files, or tables.")],
+    sample: Samples = None,
+    k: K = None,
+    column: Columns = None,
+    value: Values = None,
+    sheet: Sheet = None,
+) -> list[Draft]:
+    """Find how many peaks in age the fission-track counts of a sample hold, and what they are."""
+    settings = given(
+        model="track_peaks",
+        data=file,
+        samples=sample,
+        k=k,
+        columns=_pairs("--column", column),
+        values=_pairs("--value", value),
+        sheet=sheet,
+    )
+    return [Draft(file[0].stem, settings)]
+
+
 def _box(corners: str) -> dict[str, list[str]]:
     if len(numbers := corners.split(",")) != 4:
         raise typer.BadParameter(
@@ -116,8 +161,8 @@ def thermal(
     separate: Annotated[
         bool, option("Fit each sample alone, not as a profile.", "--separate")
     ] = False,
-    column: Annotated[list[str] | None, option("Name a column, as in ahe_age=Age.")] = None,
-    value: Annotated[list[str] | None, option("Assume a value, as in radius=60.")] = None,
+    column: Columns = None,
+    value: Values = None,
     unsupported: Annotated[
         Unsupported, typer.Option(help="For data whose model is lacking.")
     ] = "omit",

@@ -2,6 +2,7 @@
 
 import math
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
@@ -14,6 +15,7 @@ import bayesgeo as bg
 from bayesgeo.ages import Grains, Mixture, conjugate, fitting, simulate
 from bayesgeo.ages.jumps import LightBirthDeath, SplitMerge
 from bayesgeo.ages.reallocation import Reallocation
+from bayesgeo.thermochron.decay import LAMBDA
 
 BOUND = 4
 # Family, priors, and whether the values are exact.
@@ -82,6 +84,65 @@ def test_mixture_moves_combine_with_the_general_ones():
     model, grains, observe, moves = setting("normal")
     moves = [*moves, bg.BirthDeath("k"), bg.RandomWalk("position")]
     assert drift(UnevenCount(model), moves, grains, observe=observe, sweeps=15) < LIMIT
+
+
+def sharing():
+    model, grains = Mixture("normal", BOUND, samples=3), setting("normal")[1]
+    grains = grains._replace(sample=np.arange(16) % 3)
+
+    def observe(key, draw):
+        shape = {name: draw[name] for name in model.parameters}
+        each = jnp.stack(
+            [simulate(key, grains.error, weight, **shape) for weight in draw["weight"].T]
+        )
+        return (grains._replace(age=each[grains.sample, np.arange(16)]),)
+
+    return model, grains, observe
+
+
+def counting():
+    """Each grain has 12 tracks in all."""
+    model, scale = Mixture("zero-width", BOUND), np.geomspace(0.003, 0.03, 12)
+    grains = Grains.of(np.geomspace(50, 200, 12), 40, np.c_[np.full((12, 2), 6), scale])
+
+    def observe(key, draw):
+        first, second = jax.random.split(key)
+        scale = grains.counts[:, 2]
+        odds = (
+            scale
+            * jnp.expm1(
+                LAMBDA * simulate(first, 0 * scale, draw["weight"], position=draw["position"])
+            )
+            / LAMBDA
+        )
+        tracks = (jax.random.uniform(second, (12, 16)) < odds / (1 + odds)).sum(0)
+        return (grains._replace(counts=jnp.c_[tracks, 12 - tracks, scale]),)
+
+    return model, grains, observe
+
+
+@pytest.mark.parametrize("kind", [sharing, counting])
+def test_shared_components_and_counts_keep_the_posterior(kind):
+    model, grains, observe = kind()
+    moves = fitting.moves(model)
+    assert drift(UnevenCount(model), moves, grains, observe=observe, sweeps=15) < LIMIT
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [sharing, counting])
+def test_shared_components_and_counts_are_calibrated(kind):
+    model, grains, observe = kind()
+
+    def summaries(draw):
+        weight = draw["weight"].reshape(BOUND, -1)
+        return [draw["k"], *jnp.nansum(weight.T * draw["position"], 1) / jnp.nansum(weight, 0)]
+
+    kernel = bg.ReversibleJump(model, moves=fitting.moves(model), default_moves=False)
+    assert miscalibration(kernel, (grains,), observe, summaries) < LIMIT
+    assert (
+        miscalibration(broken_kernel(model, jump_ratio_times(3.0)), (grains,), observe, summaries)
+        > LIMIT
+    )
 
 
 class SplitWithoutWeightInJacobian(SplitMerge):

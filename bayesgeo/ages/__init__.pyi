@@ -1,10 +1,16 @@
+from .counts import fit_counts as fit_counts
 from .families import component_density as component_density
 from .fitting import fit as fit
+from .fitting import fit_shared as fit_shared
+from .minimum import fit_minimum as fit_minimum
 from .model import Grains as Grains
 from .model import Mixture as Mixture
 from .model import simulate as simulate
 from .plots import plot_density as plot_density
 from .plots import plot_memberships as plot_memberships
+from .plots import plot_peaks as plot_peaks
+from .plots import plot_proportions as plot_proportions
+from .plots import plot_stack as plot_stack
 from .predictive import density as density
 from .reading import Sample as Sample
 from .reading import read as read

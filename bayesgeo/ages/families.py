@@ -14,8 +14,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import erfc, gammaln
+from jax.scipy.special import erfc, gammaln, xlogy
 from jaxtyping import Array, Float, PRNGKeyArray
+
+from bayesgeo.thermochron.decay import LAMBDA
 
 # XLA vectorises several small loops better than the one that it would fuse them into.
 apart = jax.lax.optimization_barrier
@@ -93,6 +95,18 @@ def component_density(
     residual, noise, skew, variances, weights = apart((residual, noise, skew, variances, weights))
     nodes = weights * _skew_normal(residual, variances, noise, skew)
     return apart(nodes.sum(0)).astype(scale.dtype) / scale
+
+
+def count_likelihood(counts: Float[Array, "grain 3"], age: Any) -> Float[Array, " grain"]:
+    """Of each grain's tracks if its ``age`` in Ma is this, as a share of its greatest.
+
+    The columns are Ns, Ni, and the scale that turns Myr into Ns / Ni. Given their sum, two Poisson
+    counts are binomial, whatever the grain's uranium (Galbraith and Green 1990).
+    """
+    spontaneous, induced, scale = counts.T
+    odds, both = scale * jnp.expm1(LAMBDA * age) / LAMBDA, spontaneous + induced
+    greatest = xlogy(spontaneous, spontaneous / both) + xlogy(induced, induced / both)
+    return jnp.exp(spontaneous * jnp.log(odds) - both * jnp.log1p(odds) - greatest)
 
 
 def draw_true_ages(

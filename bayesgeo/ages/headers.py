@@ -1,43 +1,72 @@
-"""What the header of a table of grain ages says: which column is which, in what unit."""
+"""What the title of a column of grains says: what it holds, in what unit, at what level."""
 
 import re
 import unicodedata
+from functools import lru_cache
 from itertools import pairwise
-from typing import NamedTuple
 
-from bayesgeo.tables.table import Table, listed
-
-YEARS = {"ka": 1e3, "Ma": 1e6, "Ga": 1e9}
-UNITS = {word: unit for unit in YEARS for word in (unit.lower(), f"{unit[0].lower()}yr")}
+YEARS = {"yr": 1.0, "ka": 1e3, "Ma": 1e6, "Ga": 1e9}
+UNITS = {
+    word: unit for unit in ("ka", "Ma", "Ga") for word in (unit.lower(), f"{unit[0].lower()}yr")
+}
+UNITS |= dict.fromkeys(["yr", "yrs", "years"], "yr")
 AGE = {"age", "ages", "date", "dates", "bestage"}
-PREFERRED = {"best", "bestage", "preferred", "final"}
+PREFERRED = {"best", "bestage", "preferred", "final", "selected", "interpreted", "accepted"}
 SIGMA = {"s", "σ", "sig", "sigma", "sd", "se", "std", "stdev", "stderr", "sx", "st"}
 ERROR = SIGMA | {"±", "err", "error", "errors", "unc", "uncert", "uncertainty", "uncertainties"}
+RELATIVE = {"%", "percent", "pct", "perc", "rel", "relative"}
+SYSTEMATIC = {"prop", "propagated", "ext", "external", "sys", "syst", "systematic", "total"}
+# Words of an error's title that do not say whose error it is.
+NEUTRAL = ERROR | AGE | RELATIVE | SYSTEMATIC | set(UNITS) | {"1", "2", "95", "ci", "conf", "in"}
+NEUTRAL |= {"abs", "absolute", "standard", "int", "internal", "analytical", "random", "deviation"}
 SAMPLE = {"sample", "samples", "sampleid", "samplename"}
-GRAIN = {"grain", "grainid", "spot", "point", "analysis"}
+GRAIN = {"grain", "grainid", "spot", "point", "analysis", "zircon", "label", "identifier"}
 FILLER = {"id", "name", "no", "number", "code"}
+# Each U-Pb system, by the masses in its titles.
+MASSES = {"68": {"206", "238"}, "75": {"207", "235"}, "76": {"207", "206"}, "82": {"208", "232"}}
+SHORT = re.compile(r"(?<![\w./-])(?:age|t)?([678])/?([25678])(?=$|[\s_(]|age)", re.IGNORECASE)
 
 
-def words(title: str) -> list[str]:
+@lru_cache(maxsize=4096)
+def words(title: str) -> tuple[str, ...]:
     """The words and numbers of a title such as ``BestAge_err2s``, in lower case."""
     title = re.sub(r"\+/?-", "±", unicodedata.normalize("NFKC", title))
     title = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", title).lower().replace("ς", "σ")
     title = re.sub(r"(age)(err)", r"\1 \2", title)
     found = re.findall(r"\d+(?:\.\d+)?|σ|[^\W\d_σ]+|[±%]", title)
-    return [{"one": "1", "two": "2"}.get(word, word) for word in found]
+    return tuple({"one": "1", "two": "2"}.get(word, word) for word in found)
+
+
+def has(title: str, any_of: set[str]) -> bool:
+    return not any_of.isdisjoint(words(title))
 
 
 def is_error(title: str) -> bool:
-    return not ERROR.isdisjoint(words(title))
+    return has(title, ERROR) and not has(title, {"corr", "correlation", "rho"})
+
+
+def is_bare_error(title: str) -> bool:
+    """Such as ``±2s (Ma)``, but not a sample named ``S1``."""
+    return is_error(title) and set(words(title)) <= NEUTRAL and not words(title)[-1].isdigit()
 
 
 def is_age(title: str) -> bool:
     # A lone t or x is IsoplotR's name for it.
-    named = not AGE.isdisjoint(words(title)) or set(words(title)) - set(UNITS) in ({"t"}, {"x"})
-    return named and not is_error(title)
+    rest = set(words(title)) - set(UNITS)
+    named = has(title, AGE) or rest in ({"t"}, {"x"}) or (unit(title) and rest <= PREFERRED)
+    return bool(named) and not is_error(title)
 
 
-def _labelled(header: list[str], kind: set[str]) -> list[int]:
+def system(title: str) -> str | None:
+    """``"68"`` for 206Pb/238U, and so on, whichever way up the ratio is."""
+    masses = set(re.findall(r"(?<!\d)2\d\d(?!\d)", " ".join(words(title))))
+    if found := [name for name, own in MASSES.items() if own == masses]:
+        return found[0]
+    short = SHORT.search(title) if has(title, AGE) or "/" in title else None
+    return next((n for n in MASSES if short and set(n) == set(short.groups())), None)
+
+
+def labelled(header: list[str], kind: set[str]) -> list[int]:
     rest = [set(words(title)) - FILLER for title in header]
     return [index for index, left in enumerate(rest) if left and left <= kind]
 
@@ -46,65 +75,15 @@ def unit(title: str) -> str | None:
     return next((UNITS[word] for word in words(title) if word in UNITS), None)
 
 
-def stated_sigma(title: str) -> float | None:
-    """How many standard deviations an error column says that it holds."""
-    parts = words(title)
-    for number, word in pairwise(parts):
-        # A longer whole number is an isotope's mass.
-        if word in SIGMA | {"standard"} and re.fullmatch(r"\d(\.\d+)?", number):
-            return float(number)
-    return None
+def stated_sigmas(title: str) -> set[float]:
+    """How many standard deviations some text says that errors are."""
+    # A longer whole number is an isotope's mass.
+    return {
+        float(number)
+        for number, word in pairwise(words(title))
+        if word in SIGMA | {"standard"} and re.fullmatch(r"\d(\.\d+)?", number) and float(number)
+    }
 
 
 def is_relative(title: str) -> bool:
-    rest = " ".join(words(title)).replace("95 %", "").split()
-    return not {"%", "percent", "pct", "rel", "relative"}.isdisjoint(rest)
-
-
-class Columns(NamedTuple):
-    age: int
-    error: int
-    sample: int | None
-    grain: int | None
-
-
-def _age_column(table: Table) -> int:
-    ages = [index for index, title in enumerate(table.header) if is_age(title)]
-    ages = [index for index in ages if PREFERRED & set(words(table.header[index]))] or ages
-    if len(ages) > 1:
-        names = listed([table.header[index] for index in ages])
-        raise table.error(f"several columns hold ages ({names}). Choose one with --age-column.")
-    return ages[0]
-
-
-def _error_column(table: Table, age: int, labels: list[int]) -> int:
-    """An error belongs to the column on its left, unless its title names another."""
-    header, own = table.header, set(words(table.header[age]))
-    errors = [index for index, title in enumerate(header) if is_error(title) and index != age]
-    neutral = ERROR | AGE | set(UNITS) | {"1", "2", "95", "%", "abs", "absolute", "standard", "ci"}
-    fitting = [index for index in errors if set(words(header[index])) <= own | neutral]
-    if age + 1 in fitting:
-        return age + 1
-    subject = own - set(UNITS)
-    named = [index for index in fitting if subject and subject <= set(words(header[index]))]
-    unclaimed = [index for index in fitting if index == 0 or index - 1 in labels]
-    if len(chosen := named or unclaimed) != 1:
-        raise table.error(
-            f"cannot tell which column holds the errors of {header[age]!r}. "
-            f"Choose one of {listed([header[index] for index in errors])} with --error-column."
-        )
-    return chosen[0]
-
-
-def find_columns(table: Table, age_column: str | None, error_column: str | None) -> Columns:
-    samples, grains = _labelled(table.header, SAMPLE), _labelled(table.header, GRAIN)
-    if len(samples) > 1:
-        names = listed([table.header[index] for index in samples])
-        raise table.error(f"several columns name the sample ({names}). Rename all but one.")
-    age = table.column(age_column) if age_column else _age_column(table)
-    error = (
-        table.column(error_column) if error_column else _error_column(table, age, samples + grains)
-    )
-    if age == error:
-        raise table.error("one column cannot hold both the ages and their errors.", column=age)
-    return Columns(age, error, next(iter(samples), None), next(iter(grains), None))
+    return not RELATIVE.isdisjoint(" ".join(words(title)).replace("95 %", "").split())

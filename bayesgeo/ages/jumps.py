@@ -1,7 +1,8 @@
 """The mixture's jumps: split and merge, and birth and death of a light component.
 
 Both work with the grains' allocations summed out. The slots are exchangeable, so a part may be
-appended, which counts as choosing one of k + 1 places.
+appended, which counts as choosing one of k + 1 places. Where samples share the components, a weight
+has an entry for each, and each entry is split or born by itself.
 """
 
 import math
@@ -17,7 +18,7 @@ from jax.scipy.stats import norm
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from bayesgeo.ages.families import component_density
-from bayesgeo.ages.model import FORMS, Grains
+from bayesgeo.ages.model import FORMS, Grains, in_use
 from bayesgeo.inference.cache import Values, select
 from bayesgeo.inference.moves.choice import normal_quantile, uniform_index, weighted_index
 from bayesgeo.inference.moves.move import Jump, Proposal
@@ -37,6 +38,13 @@ def _spread_law(position: Position) -> tuple[Array, Any]:
     if "precision_rate" in position.values:
         return 0.5 * jnp.log(position["precision_rate"]) - 0.21, 0.43
     return jnp.log(position["typical_spread"]), position["spread_scatter"]
+
+
+def _uniforms(key: PRNGKeyArray, program: Program, place: int) -> tuple[Array, Array]:
+    """Eight numbers, and one for each entry of a weight, beginning with that at ``place``."""
+    shape = program.structure.latent["weight"].shape[1:]
+    numbers = jax.random.uniform(key, (7 + math.prod(shape),), np.float32)
+    return numbers[:8], numbers[np.r_[place, 8 : len(numbers)]].astype(float).reshape(shape)
 
 
 def _logistic_density(value: Array, scale: Any) -> Array:
@@ -90,8 +98,9 @@ class SplitMerge(_MixtureJump):
 
     name = "split and merge"
 
-    def draw(self, key: PRNGKeyArray, program: Program) -> Float[Array, " 8"]:
-        return jax.random.uniform(key, (8,), np.float32).astype(float)
+    def draw(self, key: PRNGKeyArray, program: Program) -> tuple[Array, Array]:
+        numbers, by_sample = _uniforms(key, program, 3)
+        return numbers.astype(float), by_sample
 
     def _reach(self, position: Position, whole: Values) -> Array:
         """The scale of the distance between the two halves."""
@@ -102,26 +111,27 @@ class SplitMerge(_MixtureJump):
 
     def log_upward_ratio(self, position: Position, *note: Any) -> Array:
         count, whole, low, high = note
-        reach, share = self._reach(position, whole), low["weight"] / whole["weight"]
+        reach, share = self._reach(position, whole), low["weight"].sum() / whole["weight"].sum()
         balance = jnp.sqrt(share * (1 - share))
         gap = (high["position"] - low["position"]) * balance / reach
-        jacobian = whole["weight"] * reach / balance
-        density = _fraction_density(share) * _fraction_density(gap)
+        by_sample = whole["weight"] / _fraction_density(low["weight"] / whole["weight"])
+        jacobian, density = by_sample.prod() * reach / balance, _fraction_density(gap)
         if "spread" in whole:
             jacobian *= low["spread"] * high["spread"] / ((1 - gap**2) * reach)
             scale = RATIO_SCALE * _spread_law(position)[1]
             density *= _logistic_density(jnp.log(high["spread"] / low["spread"]), scale)
         return jnp.log(count * jacobian / density) - self._log_form_density
 
-    def up(self, position: Position, noise: Array) -> Proposal:
-        count, positions = position["k"], position["position"]
-        share, gap = (jax.nn.sigmoid(LOGIT_SCALE * logit(noise[index])) for index in (3, 4))
+    def up(self, position: Position, numbers: tuple[Array, Array]) -> Proposal:
+        (noise, by_sample), count, positions = numbers, position["k"], position["position"]
+        shares, gap = (jax.nn.sigmoid(LOGIT_SCALE * logit(own)) for own in (by_sample, noise[4]))
         slot = uniform_index(count, noise[0])
         whole = position.part("k", slot)
         weight, centre = whole["weight"], whole["position"]
+        share = (weight * shares).sum() / weight.sum()
         reach, odds = self._reach(position, whole), jnp.sqrt(share / (1 - share))
-        low = {"weight": weight * share, "position": centre - gap * reach / odds}
-        high = {"weight": weight * (1 - share), "position": centre + gap * reach * odds}
+        low = {"weight": weight * shares, "position": centre - gap * reach / odds}
+        high = {"weight": weight * (1 - shares), "position": centre + gap * reach * odds}
         if "spread" in whole:
             ratio = jnp.exp(RATIO_SCALE * _spread_law(position)[1] * logit(noise[5]))
             low["spread"] = reach * jnp.sqrt((1 - gap**2) / (share + (1 - share) * ratio**2))
@@ -136,16 +146,16 @@ class SplitMerge(_MixtureJump):
         split = position.replace("k", slot, low).append("k", high)
         return Proposal(split, jnp.where(between.any(), -jnp.inf, 0.0), (count, whole, low, high))
 
-    def down(self, position: Position, noise: Array) -> Proposal:
+    def down(self, position: Position, numbers: tuple[Array, Array]) -> Proposal:
         count = position["k"]
-        first = uniform_index(count, noise[0])
+        first = uniform_index(count, numbers[0][0])
         low = position.part("k", first)
         older = position.active("k") & (position["position"] > low["position"])
         second = jnp.argmin(jnp.where(older, position["position"], jnp.inf))
         high = position.part("k", second)
 
         weight = low["weight"] + high["weight"]
-        share, distance = low["weight"] / weight, high["position"] - low["position"]
+        share, distance = low["weight"].sum() / weight.sum(), high["position"] - low["position"]
         whole = select(share > 0.5, low, high)
         whole |= {"weight": weight, "position": high["position"] - share * distance}
         if "spread" in whole:
@@ -162,24 +172,28 @@ class LightBirthDeath(_MixtureJump):
 
     name = "birth and death"
 
-    def draw(self, key: PRNGKeyArray, program: Program) -> tuple[Array, Array]:
-        uniform = jax.random.uniform(key, (8,), np.float32)
-        return uniform[:5].astype(float), normal_quantile(uniform[5:7])
+    def draw(self, key: PRNGKeyArray, program: Program) -> tuple[Array, Array, Array]:
+        uniform, by_sample = _uniforms(key, program, 0)
+        return uniform[:5].astype(float), normal_quantile(uniform[5:7]), by_sample
 
     def _frailty(self, position: Position) -> Float[Array, " slot"]:
-        return jnp.where(position.active("k"), 1 / position["weight"], 0)
+        return in_use(
+            active := position.active("k"), 1 / position["weight"].reshape(len(active), -1).sum(1)
+        )
 
-    def _total(self, position: Position) -> Float[Array, ""]:
-        return jnp.where(position.active("k"), position["weight"], 0).sum()
+    def _total(self, position: Position) -> Float[Array, "*sample"]:
+        return in_use(position.active("k"), position["weight"]).sum(0)
 
     def _mean_weight(self, grains: Grains, count: Int[Array, ""], total: Array) -> Array:
-        return NEWBORN_GRAINS * total / (grains.counted.sum() + count)
+        return NEWBORN_GRAINS * total / (grains.sizes(total.size) + count)
 
     def log_upward_ratio(self, position: Position, *note: Any) -> Array:
         grains: Grains = position.program.args[0]
         part, count, total, frailty = note
         mean_weight = self._mean_weight(grains, count, total)
-        log_birth = -part["weight"] / mean_weight - jnp.log(mean_weight) + self._log_form_density
+        log_birth = (
+            self._log_form_density - (part["weight"] / mean_weight + jnp.log(mean_weight)).sum()
+        )
         if "spread" in part:
             log_spread = jnp.log(part["spread"])
             log_birth += norm.logpdf(log_spread, *_spread_law(position)) - log_spread
@@ -187,14 +201,14 @@ class LightBirthDeath(_MixtureJump):
         near = component_density(grains.age, grains.error, centre, spread).mean()
         wide = norm.pdf(centre, grains.middle, grains.span)
         log_birth += jnp.log(AT_A_GRAIN * near + (1 - AT_A_GRAIN) * wide)
-        return jnp.log((count + 1) / (part["weight"] * frailty)) - log_birth
+        return jnp.log((count + 1) / (part["weight"].sum() * frailty)) - log_birth
 
-    def up(self, position: Position, noise: tuple[Array, Array]) -> Proposal:
+    def up(self, position: Position, noise: tuple[Array, ...]) -> Proposal:
         grains: Grains = position.program.args[0]
-        uniform, normal = noise
+        uniform, normal, by_sample = noise
         count, total = position["k"], self._total(position)
         part = self._fresh_form(uniform[1:3])
-        part["weight"] = -jnp.log1p(-uniform[0]) * self._mean_weight(grains, count, total)
+        part["weight"] = -jnp.log1p(-by_sample) * self._mean_weight(grains, count, total)
         if "spread" in self.parameters:
             centre, scatter = _spread_law(position)
             part["spread"] = jnp.exp(centre + scatter * normal[0])
@@ -206,10 +220,10 @@ class LightBirthDeath(_MixtureJump):
             age + normal[1] * width,
             grains.middle + normal[1] * grains.span,
         )
-        frailty = self._frailty(position).sum() + 1 / part["weight"]
+        frailty = self._frailty(position).sum() + 1 / part["weight"].sum()
         return Proposal(position.append("k", part), 0.0, (part, count, total, frailty))
 
-    def down(self, position: Position, noise: tuple[Array, Array]) -> Proposal:
+    def down(self, position: Position, noise: tuple[Array, ...]) -> Proposal:
         frailty = self._frailty(position)
         slot = weighted_index(frailty, noise[0][0])
         part = position.part("k", slot)

@@ -9,18 +9,20 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 from numpy.typing import ArrayLike
 
-from bayesgeo.ages.families import component_density, draw_true_ages
+from bayesgeo.ages.families import component_density, count_likelihood, draw_true_ages
 from bayesgeo.ages.options import DEFAULT_BOUND, LARGEST_BOUND, PARAMETERS, Family, Priors
 from bayesgeo.inference.arguments import padding
 from bayesgeo.parts.slot_sum import slot_sum
-from bayesgeo.parts.variable_plate import variable_plate
+from bayesgeo.parts.variable_plate import variable_plate, with_event_axes
 
 # The ranges of the uniform priors on a component's form. The tail runs from 50 degrees of
 # freedom, which is all but normal, to 3, where the variance is still finite.
 FORMS = {"skew": (-1.0, 1.0), "tail": (1 / 50, 1 / 3)}
+
+COUNT_MARGIN = 3.0  # Peaks of counts lie within this factor of the grains' own ages.
 
 # Richardson and Green's alpha and g.
 PRECISION_SHAPE, RATE_SHAPE = 2.0, 0.2
@@ -51,7 +53,8 @@ class Grains(NamedTuple):
     """Ages with 1 sigma errors, and the range that scales the priors.
 
     Grains not ``counted`` are padding, which lets samples of like size share compiled code.
-    Exact values have a single error of 0, which spares a square root for each.
+    Exact values have a single error of 0, which spares a square root for each. With ``counts`` of
+    fission tracks, ages and errors only guide the moves. ``sample`` numbers each grain's own.
     """
 
     age: Float[Array, " grain"]
@@ -60,23 +63,41 @@ class Grains(NamedTuple):
     youngest: Float[Array, ""]
     oldest: Float[Array, ""]
     least_position: Float[Array, ""]
+    counts: Float[Array, "grain 3"] | None = None
+    sample: Int[Array, " grain"] | None = None
 
     @classmethod
-    def of(cls, age: ArrayLike, error: ArrayLike) -> "Grains":
+    def of(
+        cls, age: ArrayLike, error: ArrayLike, counts: Any = None, sample: Any = None
+    ) -> "Grains":
         """Sorted by age. The range runs from the least age - error to the greatest age + error."""
         age, error = np.broadcast_arrays(np.asarray(age, float), np.asarray(error, float))
         order = np.lexsort((error, age))
         age, error = age[order], error[order]
         added = 0, padding(age.size)
         youngest, oldest = (age - error).min(), (age + error).max()
+        if counts is not None:
+            youngest, oldest = age[0] / COUNT_MARGIN, age[-1] * COUNT_MARGIN
+        rows = np.pad(order, added, "wrap")
         least_position = max(2 * youngest - oldest, 0.0 if age[0] >= 0 else -np.inf)
         fields: Any = (
             np.pad(age, added, "wrap"),
             np.pad(error, added, "wrap") if error.any() else np.zeros(1),
             np.pad(np.ones(age.size), added),
             *map(np.asarray, (youngest, oldest, least_position)),
+            *(None if own is None else np.asarray(own)[rows] for own in (counts, sample)),
         )
         return cls(*fields)
+
+    def own(self, weight: Array) -> Array:
+        """Of a component's weight in each sample, that in each grain's own."""
+        return weight if self.sample is None else jnp.asarray(weight)[self.sample]
+
+    def sizes(self, samples: int) -> Array:
+        """How many grains each sample has."""
+        if self.sample is None:
+            return self.counted.sum()
+        return jax.ops.segment_sum(self.counted, self.sample, samples)
 
     @property
     def span(self) -> Float[Array, ""]:
@@ -97,12 +118,14 @@ class Mixture:
     """A mixture of 1 to ``max_components`` components, to be called on ``Grains``.
 
     docs/ages.md states the priors. Each scales with the range of the ages, so that the answer
-    does not depend on their unit.
+    does not depend on their unit. Several ``samples`` share the components, and each weighs
+    them in its own way.
     """
 
     family: Family = "skew-t"
     max_components: int = DEFAULT_BOUND
     priors: Priors = "geological"
+    samples: int = 1
 
     def __post_init__(self) -> None:
         for name, choices in [("family", Family), ("priors", Priors)]:
@@ -125,6 +148,8 @@ class Mixture:
         return ("typical_spread", "spread_scatter") if geological else ("precision_rate",)
 
     def _position_prior(self, grains: Grains) -> dist.Distribution:
+        if grains.counts is not None:
+            return dist.LogUniform(grains.youngest, grains.oldest)
         if self.priors == "richardson-green":
             return dist.Normal(grains.middle, grains.span)
         return dist.Uniform(grains.least_position, grains.oldest + grains.span)
@@ -143,17 +168,32 @@ class Mixture:
             "position": self._position_prior(grains),
             **{name: dist.Uniform(*bounds) for name, bounds in FORMS.items()},
         }
+        if self.samples > 1:
+            priors["weight"] = dist.Exponential(np.ones(self.samples)).to_event(1)
         if "spread" in self.parameters:
             priors["spread"] = self._spread_prior(grains)
         with variable_plate("k", dist.DiscreteUniform(1, self.max_components)) as active:
             weight, *shape = (numpyro.sample(n, priors[n]) for n in ("weight", *self.parameters))
 
         def term(weight: Array, *shape: Array) -> Array:
-            return weight * component_density(grains.age, grains.error, *shape)
+            return grains.own(weight) * likelihood(grains, *shape)
 
         total = slot_sum("density", term, active, weight, *shape)
-        log_normaliser = grains.counted.sum() * jnp.log(jnp.where(active, weight, 0).sum())
+        log_normaliser = (grains.sizes(self.samples) * jnp.log(in_use(active, weight).sum(0))).sum()
         numpyro.factor("grains", (grains.counted * log_density(total)).sum() - log_normaliser)
+
+
+def in_use(active: Array, values: Array) -> Array:
+    """With 0 in the unused slots."""
+    return jnp.where(with_event_axes(active, values.ndim - 1), values, 0)
+
+
+def likelihood(grains: Any, *shape: Any, component: Any = None, **named: Any) -> Array:
+    """Of each of some ``grains``, under one component or under its own ``component``."""
+    if grains.counts is None:
+        return component_density(grains.age, grains.error, *shape, **named, component=component)
+    [position] = *shape, *named.values()
+    return count_likelihood(grains.counts, position if component is None else position[component])
 
 
 def log_density(density: Float[Array, " grain"]) -> Float[Array, " grain"]:

@@ -1,10 +1,14 @@
 """The choices and limits of an age mixture, apart from the model so as to need no JAX."""
 
-from typing import Literal
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import AfterValidator, BeforeValidator, Field
 
+from bayesgeo.tables.settings import Strict, wide
 from bayesgeo.tables.table import InputError
 
 Family = Literal["skew-t", "skew-normal", "normal", "zero-width"]
@@ -20,7 +24,24 @@ PARAMETERS: dict[str, tuple[str, ...]] = {
 
 DEFAULT_BOUND = 30
 LARGEST_BOUND = 240
-FEWEST_GRAINS, MOST_GRAINS = 5, 20_000
+FEWEST_GRAINS, MOST_GRAINS, MOST_SAMPLES = 5, 20_000, 20_000
+MOST_SHARING = 40  # Samples.
+DISCORDANCE = -5.0, 20.0  # Percent.
+
+
+class Reading(Strict):
+    """How to read a file of ages. ``read`` describes each."""
+
+    sigma: Literal[1, 2] | None = None
+    samples: Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = []
+    sheet: str | None = None
+    age_column: str | None = None
+    error_column: str | None = None
+    sample_column: str | None = None
+    errors: Path | None = None
+    one_sample: bool = False
+    cutoff: float = Field(default=1000.0, gt=0)
+    discordance: Annotated[tuple[float, float], AfterValidator(wide)] | None = None
 
 
 def checked_grains(
@@ -50,6 +71,42 @@ def checked_grains(
     if exact and priors == "geological" and len(np.unique(age)) < len(age):
         raise InputError(
             "Equal ages with no error would let a component shrink onto them without limit. "
-            "Give their rounding as an error: the rounding step divided by √12."
+            "Give their rounding as an error: the rounding step divided by √12. Or use the priors "
+            "richardson-green."
         )
     return age, error
+
+
+def checked_samples(
+    samples: Mapping[str, Any], family: Family
+) -> tuple[np.ndarray, np.ndarray, None, np.ndarray]:
+    """The ages and errors of samples that are to share components, and each grain's sample."""
+    if not 2 <= len(samples) <= MOST_SHARING:
+        raise InputError(f"2 to {MOST_SHARING} samples can share components; got {len(samples)}.")
+    if len(units := {own.unit for own in samples.values() if hasattr(own, "unit")}) > 1:
+        raise InputError(f"The samples are in different units, {sorted(units)}. Use one.")
+    pairs = ((own.age, own.error) if hasattr(own, "age") else own for own in samples.values())
+    ages, errors = zip(*(checked_grains(a, e, family, "geological") for a, e in pairs), strict=True)
+    age, error = checked_grains(np.hstack(ages), np.hstack(errors), family, "geological")
+    return age, error, None, np.repeat(np.arange(len(ages)), list(map(len, ages)))
+
+
+def checked_positive(age: ArrayLike, error: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """For a model of the logarithms."""
+    age, error = checked_grains(age, error, "zero-width", "geological")
+    if (age <= 0).any():
+        raise InputError(f"A minimum age needs positive ages; one is {age.min():g}.")
+    return age, error
+
+
+def checked_counts(sample: Any) -> np.ndarray:
+    """Which grains of a sample of ``thermochron.read`` say anything of their age."""
+    grains = sample.ages
+    if grains.empty or grains["ns"].isna().all():
+        raise InputError(
+            f"Sample {sample.name!r} has no counts of tracks. `bayesgeo ages` fits ages."
+        )
+    counted = (grains["ns"] + grains["ni"] != 0).to_numpy()
+    if counted.sum() < FEWEST_GRAINS:
+        raise InputError(f"Sample {sample.name!r} has under {FEWEST_GRAINS} grains with tracks.")
+    return counted

@@ -1,20 +1,24 @@
 """Plots of an age mixture. Each draws on ``ax``, or on new axes, and returns them."""
 
+from collections.abc import Mapping
+
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
-from bayesgeo.ages.predictive import density, measurements
+from bayesgeo.ages.predictive import density, measurements, sample_names
 from bayesgeo.ages.relabelling import Components, components
 from bayesgeo.posterior.plots import BLUE, GREY, axes_or_new, legend_above
+from bayesgeo.thermochron.radial import radial
 
 
 def plot_density(
     result: xr.DataTree, k: int | None = None, *, unit: str = "Ma", ax: Axes | None = None
 ) -> Axes:
     """The density with its 95% band over a histogram of the grains, for all k or for one."""
-    ax, (age, error) = axes_or_new(ax, result), measurements(result)
+    ax, (age, error, *_) = axes_or_new(ax, result), measurements(result)
     only_measured = result.attrs["family"] == "zero-width"
     curve = density(result, k, measured=only_measured)
     low, high = curve.index[[0, -1]]
@@ -56,7 +60,7 @@ def plot_memberships(
     ``k`` is a number of components, or what ``components`` returned for one.
     """
     found = k if isinstance(k, Components) else components(result, k)
-    ax, (age, _) = axes_or_new(ax, result), measurements(result)
+    ax, (age, *_) = axes_or_new(ax, result), measurements(result)
     order, edges = age.argsort(kind="stable"), np.arange(len(age) + 1) - 0.5
     tops = found.memberships.to_numpy()[order].cumsum(1).T
     palette = colormaps["tab10" if found.k <= 10 else "tab20"]
@@ -79,4 +83,90 @@ def plot_memberships(
         ncols=columns,
         fontsize="small",
     )
+    return ax
+
+
+def plot_stack(
+    samples: Mapping[str, xr.DataTree | pd.DataFrame] | xr.DataTree,
+    *,
+    unit: str = "Ma",
+    ax: Axes | None = None,
+) -> Axes:
+    """The densities of many samples, one under another, each with its band and scaled to its peak.
+
+    ``samples`` has a result or a table from ``density`` by each name, or is that of ``fit_shared``.
+    """
+
+    def curve(own: xr.DataTree | pd.DataFrame, sample: str | None = None) -> pd.DataFrame:
+        if isinstance(own, pd.DataFrame):
+            return own
+        return density(own, measured=own.attrs["family"] == "zero-width", sample=sample)
+
+    if isinstance(samples, xr.DataTree):
+        converged, curves = (
+            samples.attrs["converged"],
+            {n: curve(samples, n) for n in sample_names(samples)},
+        )
+    else:
+        converged, curves = True, {}
+        for name, own in samples.items():
+            curves[name if own.attrs.get("converged", 1) else f"{name} (not converged)"] = curve(
+                own
+            )
+    if not curves:
+        raise ValueError("Give results by their names, or a result of fit_shared.")
+    height = stack_height(len(curves))
+    ax = axes_or_new(ax, xr.Dataset(attrs={"converged": converged}), height)
+    for row, table in enumerate(curves.values()):
+        scaled = 0.9 * table / table["mean"].max()
+        low, mean, high = (row - scaled[name].clip(upper=1) for name in ("low", "mean", "high"))
+        ax.fill_between(table.index, low, high, color=BLUE, alpha=0.25, linewidth=0)
+        ax.plot(mean, color=BLUE, linewidth=0.9)
+        ax.axhline(row, color=GREY, linewidth=0.5, zorder=0)
+    names = [str(name) for name in curves]
+    ax.set_yticks(np.arange(len(curves)) - 0.4, names, parse_math=False, fontsize="small")
+    ax.tick_params(left=False)
+    ax.margins(x=0)
+    ax.set(ylim=(len(curves) - 1, -1), xlabel=f"Age ({unit})")
+    return ax
+
+
+def stack_height(count: int) -> float:
+    """In inches."""
+    return max(3.4, 0.4 * count)
+
+
+def plot_peaks(
+    result: xr.DataTree, ages: Mapping[str, float], *, unit: str = "Ma", ax: Axes | None = None
+) -> Axes:
+    """Galbraith's radial plot of the grains, with a line to each of some named ``ages``."""
+    ax, (age, error, *_) = axes_or_new(ax, result), measurements(result)
+    _, arc = radial(ax, np.log(age), age / error, np.log, np.exp, unit)
+    for index, (label, own) in enumerate(ages.items()):
+        ax.plot(*np.transpose([(0, 0), arc(np.log(own))]), color=f"C{index + 1}", label=label)
+    ax.legend(loc="upper left", bbox_to_anchor=(1.02, 1), frameon=False, fontsize="small")
+    return ax
+
+
+def plot_proportions(
+    result: xr.DataTree,
+    k: int | Components | None = None,
+    *,
+    unit: str = "Ma",
+    ax: Axes | None = None,
+) -> Axes:
+    """From ``fit_shared``: each sample's median share of each component, in percent."""
+    found = k if isinstance(k, Components) else components(result, k)
+    if found.proportions is None:
+        raise ValueError("Only a result of fit_shared has proportions by sample.")
+    names = sample_names(result)
+    shares = 100 * found.proportions["proportion"].to_numpy().reshape(len(names), found.k)
+    ax = axes_or_new(ax, result, stack_height(len(names)))
+    ax.imshow(shares, "Blues", vmin=0, vmax=1.5 * shares.max(), aspect="auto", interpolation="none")
+    for (row, column), share in np.ndenumerate(shares):
+        ax.text(column, row, f"{share:.0f}", ha="center", va="center", fontsize="small")
+    ax.set_yticks(range(len(names)), names, parse_math=False, fontsize="small")
+    ages = [f"{age:.4g}" for age in found.table["age"]]
+    ax.set_xticks(range(found.k), ages, rotation=90 * (found.k > 12), fontsize="small")
+    ax.set_xlabel(f"Each component's mean age ({unit}), and its share of a sample (%)")
     return ax

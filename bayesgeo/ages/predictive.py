@@ -1,33 +1,53 @@
 """The mixture's density in each posterior draw, and its credible band."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import pandas as pd
 import xarray as xr
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 
-from bayesgeo.ages.families import component_density
+from bayesgeo.ages.model import likelihood
 from bayesgeo.ages.options import PARAMETERS
+from bayesgeo.posterior.batches import take
 from bayesgeo.posterior.diagnostics import interval
 
 # Densities are evaluated in tiles of one shape, so that they are compiled once.
 TILE_COMPONENTS, TILE_AGES = 512, 128
 CURVE_DRAWS, CURVE_POINTS = 1000, 384
 
-Draws = dict[str, Float[np.ndarray, "draw slot"]]
-
-_tile = jax.jit(
-    jax.vmap(lambda age, error, shape: component_density(age, error, *shape), (None, None, 0))
-)
+Draws = dict[str, Float[np.ndarray, "draw slot ..."]]
 
 
-def measurements(result: xr.DataTree) -> tuple[np.ndarray, np.ndarray]:
-    """The fitted ages and their 1 sigma errors."""
-    return result["observed_data"]["age"].to_numpy(), result["constant_data"]["error"].to_numpy()
+class Measured(NamedTuple):
+    """Some grains in the user's order, with the fields of ``Grains``."""
+
+    age: Float[np.ndarray, " grain"]
+    error: Float[np.ndarray, " grain"]
+    counts: Float[np.ndarray, "grain 3"] | None = None
+    sample: Int[np.ndarray, " grain"] | None = None
+
+    def tiles(self) -> list["Measured"]:
+        return [take(self, slice(n, n + TILE_AGES)) for n in range(0, len(self.age), TILE_AGES)]
+
+
+_tile = jax.jit(jax.vmap(lambda grains, shape: likelihood(grains, *shape), (None, 0)))
+
+
+def measurements(result: xr.DataTree) -> Measured:
+    """The grains that were fitted."""
+    known = {str(name): own.to_numpy() for name, own in result["constant_data"].data_vars.items()}
+    age = result["observed_data"]["age"].to_numpy()
+    return Measured(age, known["error"], known.get("counts"), known.get("sample_number"))
+
+
+def sample_names(result: xr.DataTree) -> list[str]:
+    """Those of the samples that share the components, if several do."""
+    coordinates = result["posterior"].coords
+    return coordinates["sample"].to_numpy().tolist() if "sample" in coordinates else []
 
 
 def select_draws(posterior: Any, k: int | None, most: int) -> Draws:
@@ -37,36 +57,33 @@ def select_draws(posterior: Any, k: int | None, most: int) -> Draws:
     if not chosen.size:
         raise ValueError(f"No draw has k = {k}; they run from {counts.min()} to {counts.max()}.")
     chosen = chosen[np.linspace(0, chosen.size - 1, min(chosen.size, most)).astype(int)]
-    return {
-        name: np.asarray(posterior[name]).reshape(counts.size, -1)[chosen, : counts[chosen].max()]
-        for name in ("weight", *PARAMETERS["skew-t"])
-        if name in posterior
-    }
+    where = *np.unravel_index(chosen, np.shape(posterior["k"])), slice(counts[chosen].max())
+    names = "weight", *PARAMETERS["skew-t"], "proportion"
+    return {name: np.asarray(posterior[name])[where] for name in names if name in posterior}
 
 
-def weighted_densities(
-    draws: Draws, age: np.ndarray, error: np.ndarray
-) -> Float[np.ndarray, "component age"]:
+def weighted_densities(draws: Draws, grains: Measured) -> Float[np.ndarray, "component age"]:
     """Weight times density for every component of every draw, in order."""
     used = np.isfinite(draws["weight"])
-    weight, *shape = (values[used] for values in draws.values())
+    shape = [draws[name][used] for name in PARAMETERS["skew-t"] if name in draws]
 
-    def tiles(values: np.ndarray, size: int) -> np.ndarray:
-        return np.pad(values, (0, -len(values) % size), "edge").reshape(-1, size)
+    def tiles(arrays: Any, size: int) -> list[Any]:
+        count = len(arrays[0])
+        rows = np.minimum(np.arange(count + -count % size), count - 1)
+        return [take(arrays, own) for own in rows.reshape(-1, size)]
 
-    by_age = list(zip(tiles(age, TILE_AGES), tiles(error, TILE_AGES), strict=True))
-    by_component = zip(*(tiles(values, TILE_COMPONENTS) for values in shape), strict=True)
+    by_age = tiles(grains._replace(sample=None), TILE_AGES)
     with jax.enable_x64():
-        terms = np.block([[np.asarray(_tile(*at, part)) for at in by_age] for part in by_component])
-    return np.multiply(weight[:, None], kept := terms[: len(weight), : len(age)], out=kept)
+        parts = tiles(shape, TILE_COMPONENTS)
+        terms = np.block([[np.asarray(_tile(at, part)) for at in by_age] for part in parts])
+    alike = grains.sample is None
+    weight = draws["weight"][used, None] if alike else draws["proportion"][used][:, grains.sample]
+    return np.multiply(weight, kept := terms[: len(weight), : len(grains.age)], out=kept)
 
 
-def mixture_densities(
-    draws: Draws, age: np.ndarray, error: np.ndarray
-) -> Float[np.ndarray, "draw age"]:
+def mixture_densities(draws: Draws, grains: Measured) -> Float[np.ndarray, "draw age"]:
     counts = np.isfinite(draws["weight"]).sum(1)
-    tiles = (slice(first, first + TILE_AGES) for first in range(0, len(age), TILE_AGES))
-    terms = (weighted_densities(draws, age[tile], error[tile]) for tile in tiles)
+    terms = (weighted_densities(draws, tile) for tile in grains.tiles())
     return np.hstack([np.add.reduceat(part, counts.cumsum() - counts) for part in terms])
 
 
@@ -91,20 +108,27 @@ def density(
     *,
     at: ArrayLike | None = None,
     measured: bool = False,
+    sample: str | None = None,
 ) -> pd.DataFrame:
     """The ``mean`` density of true ages, per unit of age, with a pointwise 95% credible band.
 
     It averages over all k, unless one is given. If ``measured``, it is blurred by the error
-    typical of each age, as a histogram of the grains is.
+    typical of each age, as a histogram of the grains is. Where samples share the components, it is
+    that of one ``sample``, or else of all their grains.
     """
     if result.attrs["family"] == "zero-width" and not measured:
         raise ValueError(
             "The true ages of zero-width components have no density: use measured=True."
         )
-    age, error = measurements(result)
+    age, error, *_ = measurements(result)
     at = _grid(age, error) if at is None else np.atleast_1d(np.asarray(at, float))
     blur = _typical_error(at, age, error) if measured else np.zeros_like(at)
-    curves = mixture_densities(select_draws(result["posterior"], k, CURVE_DRAWS), at, blur)
+    draws = select_draws(result["posterior"], k, CURVE_DRAWS)
+    if sample is not None:
+        if sample not in (names := sample_names(result)):
+            raise ValueError(f"The result has no sample {sample!r}. It has {names}.")
+        draws["weight"] = draws["proportion"][..., names.index(sample)]
+    curves = mixture_densities(draws, Measured(at, blur))
     low, high = np.quantile(curves, interval(), axis=0)
     return pd.DataFrame(
         {"mean": curves.mean(0), "low": low, "high": high}, pd.Index(at, name="age")

@@ -1,17 +1,21 @@
-"""Reads samples of grain ages from a table."""
+"""Reads samples of grain ages from tables as laboratories and spreadsheets save them."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
-from bayesgeo.ages import headers
-from bayesgeo.ages.options import FEWEST_GRAINS, MOST_GRAINS
-from bayesgeo.tables.numbers import numbers, refuse_statistics
-from bayesgeo.tables.table import InputError, Row, Table, listed, read_table, same, text
+from bayesgeo.ages import grouping, layouts, screening, values
+from bayesgeo.ages.layouts import Part
+from bayesgeo.ages.options import FEWEST_GRAINS, MOST_GRAINS, MOST_SAMPLES, Reading
+from bayesgeo.tables.numbers import refuse_statistics
+from bayesgeo.tables.table import InputError, Row, listed, same, text
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,129 +31,155 @@ class Sample:
     notes: list[str]
 
 
-def _with_units_row(table: Table) -> Table:
-    """Join a row such as ``(Ma), (Ma)`` to the header above it."""
-    cells = [text(cell) for cell in table.rows[0][1]]
-    known = {*headers.UNITS, *headers.ERROR, "%", "ppm", "1", "2"}
-    parts = [part for cell in cells if (part := headers.words(cell))]
-    if not parts or not all(set(part) <= known and set(part) - {"1", "2"} for part in parts):
-        return table
-    header = [f"{title} {cell}".strip() for title, cell in zip(table.header, cells, strict=False)]
-    return replace(table, header=header, rows=table.rows[1:])
+class Group(NamedTuple):
+    """The rows of one sample, which may be asked for by its ``alias`` too."""
+
+    name: str
+    alias: str
+    part: Part
+    rows: list[Row]
+    notes: list[str]
 
 
-def _sigma_level(table: Table, column: int, given: int | None) -> float:
-    if headers.is_relative(table.header[column]):
-        raise table.error("the errors are relative. Give absolute ones.", column=column)
-    stated = headers.stated_sigma(table.header[column])
-    if stated and given and stated != given:
-        message = (
-            f"the header says {stated:g} sigma, but --sigma says {given}. Correct one of them."
+def _reasons(left_out: dict[int, str]) -> list[str]:
+    rows = defaultdict(list)
+    for number, reason in sorted(left_out.items()):
+        rows[reason].append(number)
+    return [
+        f"Rows {reason} ({len(own):,}) were left out: {listed(own)}."
+        for reason, own in rows.items()
+    ]
+
+
+def _median_age(part: Part, rows: list[Row], reading: Reading) -> float:
+    ages = values.measured(part.table, rows, part.columns.ages[0], reading.sigma).in_ma[0]
+    return float(np.nanmedian(ages)) if np.isfinite(ages).any() else np.nan
+
+
+def _leave_out_references(
+    part: Part, rows: list[Row], names: list[str], reading: Reading, left_out: dict[int, str]
+) -> None:
+    named: dict[str, list[Row]] = defaultdict(list)
+    for name, row in zip(names, rows, strict=True):
+        label = (
+            "" if part.columns.grain is None else grouping.stem(text(row[1][part.columns.grain]))
         )
-        raise table.error(message, column=column)
-    if level := stated or given:
-        return level
-    message = "the header does not say if the errors are 1 or 2 sigma. Give --sigma 1 or --sigma 2."
-    raise table.error(message, column=column)
+        for own in dict.fromkeys([name, label] if row[0] not in left_out else ()):
+            named[own].append(row)
+    for name, group in named.items():
+        asked = any(same(name, wanted) for wanted in reading.samples)
+        if not asked and screening.is_reference(name, partial(_median_age, part, group, reading)):
+            left_out |= {number: f"of the reference material {name!r}" for number, _ in group}
 
 
-def _by_sample(
-    table: Table, rows: list[Row], column: int, wanted: Collection[str]
-) -> dict[str, list[Row]]:
-    groups: dict[str, list[Row]] = {}
-    spellings: dict[str, str] = {}
-    for number, row in rows:
-        name = " ".join(text(row[column]).split())
-        if not name:
-            raise table.error("the sample has no name. Fill it in on every row.", number, column)
-        if (first := spellings.setdefault(name.casefold(), name)) != name:
-            message = f"{name!r} may be the same sample as {first!r}. Spell them alike, or rename."
-            raise table.error(message, number, column)
-        groups.setdefault(name, []).append((number, row))
-    if len(groups) == len(rows) > 1:
-        message = "every row has its own name. If these are grains, name the column 'grain'."
-        raise table.error(message, column=column)
-    for name in wanted:
-        if not any(same(name, known) for known in groups):
-            raise table.error(f"there is no sample {name!r}. There are: {listed(list(groups))}.")
-    return {
-        n: group for n, group in groups.items() if not wanted or any(same(n, w) for w in wanted)
-    }
+def _groups(part: Part, default: str, reading: Reading) -> Iterator[Group]:
+    table, columns, left_out = part.table, part.columns, dict[int, str]()
+    headed = grouping.under_headings(table, columns, left_out)
+    dated = [index for pair in columns.ages for index in pair if index is not None]
+    rows = [row for row in table.rows if row[0] in headed and row[0] not in left_out]
+    left_out |= {n: "with no age" for n, row in rows if all(row[index] == "" for index in dated)}
+    refuse_statistics(table, rows := [row for row in rows if row[0] not in left_out])
+    names, by_label = grouping.from_columns(table, rows, columns)
+    screening.screen(table, rows, left_out)
+    _leave_out_references(part, rows, names, reading, left_out)
+
+    kept = [(name, row) for name, row in zip(names, rows, strict=True) if row[0] not in left_out]
+    prefixes = list(dict.fromkeys(name for name, _ in kept))
+    # A heading or a title outranks what labels begin with, and one beginning names no sample.
+    unnamed = by_label and (len(prefixes) == 1 or any(headed.values()))
+    groups: dict[str, list[Row]] = defaultdict(list)
+    for name, row in kept:
+        given = "" if reading.one_sample else headed[row[0]] if unnamed else name
+        groups[given or part.name or default].append(row)
+    notes = values.rule(table, columns, reading)
+    if by_label and len(groups) > 1 and not unnamed:
+        notes.append("Samples are named by how their labels begin; --one-sample would join them.")
+    for name, own in groups.items():
+        alias = prefixes[0] if len(prefixes) == len(groups) == 1 else name
+        yield Group(name, alias, part, own, notes + _reasons(left_out))
 
 
-def _measurements(table: Table, name: str, rows: list[Row], columns: headers.Columns) -> np.ndarray:
-    refuse_statistics(table, rows)
-    values = numbers(table, rows, columns[:2])
-    for (number, _), (age, error) in zip(rows, values.T, strict=True):
-        cure = "Correct it or delete the row."
-        if error <= 0:
-            raise table.error(f"the error {error:g} is not positive. {cure}", number, columns.error)
-        if age < -3 * error:
-            raise table.error(f"the age {age:g} lies in the future. {cure}", number, columns.age)
+def _sample(group: Group, reading: Reading, notes: list[str]) -> Sample:
+    (_, table, columns), name = group.part, group.name
+    ages, discordant = values.chosen(table, group.rows, columns, reading)
+    left_out = {}
+    for reason, wrong in [("that are discordant", discordant), ("with no age", np.isnan(ages.age))]:
+        left_out |= {group.rows[index][0]: reason for index in np.flatnonzero(wrong)}
+    used = np.array([number not in left_out for number, _ in group.rows])
+    rows = [row for row in group.rows if row[0] not in left_out]
     if not FEWEST_GRAINS <= len(rows) <= MOST_GRAINS:
         raise table.error(
-            f"a mixture needs {FEWEST_GRAINS} to {MOST_GRAINS:,} grains, and sample {name!r} has "
-            f"{len(rows):,}. Choose other samples with --sample.",
-            rows[0][0],
+            f"a sample needs {FEWEST_GRAINS} to {MOST_GRAINS:,} grains, and {name!r} has "
+            f"{len(rows):,}. Choose other samples with --sample."
+            + "".join(f" {note}" for note in _reasons(left_out)),
+            group.rows[0][0],
         )
-    return values
-
-
-def read(
-    path: str | PathLike[str],
-    *,
-    sigma: int | None = None,
-    samples: str | Collection[str] = (),
-    sheet: str | None = None,
-    age_column: str | None = None,
-    error_column: str | None = None,
-) -> dict[str, Sample]:
-    """Read a CSV file or a workbook with a row for each grain, and return its samples by name.
-
-    ``sigma`` says whether the errors are 1 or 2 sigma, and is needed unless their header does.
-    ``samples`` picks some by name. A file with no sample column holds one, named after the file.
-    """
-    if sigma not in (None, 1, 2):
-        raise InputError(f"sigma must be 1 or 2; got {sigma!r}.")
-    path, wanted = Path(path), [samples] if isinstance(samples, str) else samples
-
-    def is_header(titles: list[str]) -> bool:
-        return all(
-            any(same(title, name) if name else recognise(title) for title in titles)
-            for name, recognise in [(age_column, headers.is_age), (error_column, headers.is_error)]
-        )
-
-    needed = (
-        f"the ages ({age_column or 'age'!r}) and their errors ({error_column or 'error'!r}); "
-        "--age-column and --error-column take other names"
+    grains = None if columns.grain is None else [text(row[columns.grain]) for _, row in rows]
+    notes = [*group.notes, *notes, *_reasons(left_out)]
+    return Sample(
+        name, ages.age[used], ages.error[used], ages.unit, [n for n, _ in rows], grains, notes
     )
-    table = read_table(path, is_header, needed, sheet)
-    columns = headers.find_columns(table, age_column, error_column)
-    table = _with_units_row(table)
-    level = _sigma_level(table, columns.error, sigma)
-    age_title, error_title = table.header[columns.age], table.header[columns.error]
-    stated_unit = headers.unit(age_title) or headers.unit(error_title)
-    unit = stated_unit or "Ma"
-    scale = headers.YEARS[headers.unit(error_title) or unit] / headers.YEARS[unit] / level
-    notes = [f"Ages are from column {age_title!r}, and {level:g}σ errors from {error_title!r}."]
-    if not stated_unit:
-        notes.append("The file gives no unit, so ages are labelled Ma.")
 
-    rows = [(n, row) for n, row in table.rows if row[columns.age] != "" or row[columns.error] != ""]
-    if undated := sorted({n for n, _ in table.rows} - {n for n, _ in rows}):
-        notes.append(f"Rows with neither age nor error were left out: {listed(undated)}.")
-    if not rows:
-        raise table.error("there are no ages.", table.rows[0][0] if table.rows else None)
-    if columns.sample is not None:
-        groups = _by_sample(table, rows, columns.sample, wanted)
-    elif all(same(name, path.stem) for name in wanted):
-        groups = {path.stem: rows}
-    else:
-        raise table.error("no column is named 'sample', so it holds one sample. Drop --sample.")
 
-    found = {}
-    for name, group in groups.items():
-        age, error = _measurements(table, name, group, columns)
-        grains = None if columns.grain is None else [text(row[columns.grain]) for _, row in group]
-        found[name] = Sample(name, age, error * scale, unit, [n for n, _ in group], grains, notes)
+def _wanted(path: Path, groups: list[Group], reading: Reading) -> list[Group]:
+    def asked(group: Group, name: str) -> bool:
+        return same(name, group.name) or same(name, group.alias)
+
+    for name in reading.samples:
+        if not any(asked(group, name) for group in groups):
+            if [group.name for group in groups] == [path.stem]:
+                raise InputError(
+                    f"{path}: no column is named 'sample', so it holds one sample. Drop --sample."
+                )
+            known = listed([group.name for group in groups])
+            raise InputError(f"{path}: there is no sample {name!r}. There are: {known}.")
+    groups = [g for g in groups if not reading.samples or any(asked(g, n) for n in reading.samples)]
+    seen: dict[str, Group] = {}
+    for group in groups:
+        if (first := seen.setdefault(group.name.casefold(), group)) is not group:
+            apart = first.part.table.source != group.part.table.source
+            cure = "Choose one with --sheet." if apart else "Spell them alike, or rename one."
+            message = f"{group.name!r} may be the same sample as {first.name!r}. {cure}"
+            raise group.part.table.error(message, group.rows[0][0])
+    if len(groups) > MOST_SAMPLES:
+        raise InputError(f"{path} holds {len(groups):,} samples, over {MOST_SAMPLES:,}. Split it.")
+    return groups
+
+
+def read_each(path: Path, reading: Reading) -> dict[str, Sample | InputError]:
+    """Each sample, or what is wrong with it alone."""
+    notes, found = list[str](), dict[str, Sample | InputError]()
+    parts = layouts.parts(path, reading, notes)
+    groups = [group for part in parts for group in _groups(part, path.stem, reading)]
+    if not groups:
+        raise InputError(
+            f"{path}: no row holds an accepted age. A reference material is read only if --sample "
+            f"names it. {' '.join(notes)}".strip()
+        )
+    for group in _wanted(path, groups, reading):
+        try:
+            found[group.name] = _sample(group, reading, notes)
+        except InputError as error:
+            found[group.name] = error
     return found
+
+
+def read(path: str | PathLike[str], **options: Any) -> dict[str, Sample]:
+    """The samples of grain ages in a text file or a workbook, by name. Read their ``notes``.
+
+    Args:
+        options: Any of these:
+
+            - ``sigma``: whether the errors are 1 or 2 sigma, if the file does not say.
+            - ``samples``: the names of those to read. A lone sample is named after the file.
+            - ``sheet``, ``age_column``, ``error_column``, ``sample_column``: where to look.
+            - ``errors``: a second file of the same shape, which holds the errors.
+            - ``one_sample``: whether to take all of a table's grains as one sample.
+            - ``cutoff``: with no best age, the age in Ma from which 207Pb/206Pb is used.
+            - ``discordance``: the least and greatest to keep, in percent.
+    """
+    found = read_each(Path(path), Reading.checked(options, "read"))
+    for own in found.values():
+        if isinstance(own, InputError):
+            raise own
+    return {name: own for name, own in found.items() if isinstance(own, Sample)}

@@ -1,5 +1,6 @@
 """The mixture's within-model move: assign the grains, then update every component at once."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,8 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from bayesgeo.ages.families import component_density
-from bayesgeo.ages.model import FORMS, Grains, log_density
+from bayesgeo.ages.model import FORMS, Grains, in_use, likelihood, log_density
 from bayesgeo.inference.cache import Values, select
 from bayesgeo.inference.moves.move import Move, Proposal, accept
 from bayesgeo.inference.position import Position
@@ -38,7 +38,7 @@ def allocate(position: Position, uniforms: Float[Array, " grain"]) -> Int[Array,
 
 class Noise(NamedTuple):
     by_grain: Float[Array, "2 grain"]
-    by_slot: Float[Array, "2 slot"]
+    by_slot: Float[Array, "2 slot *sample"]
     by_round: Float[Array, "round number slot"]
 
 
@@ -67,10 +67,11 @@ class Reallocation(Move):
     def draw(self, key: PRNGKeyArray, program: Program) -> Noise:
         grains, slots = len(program.args[0].age), program.structure.plates["k"].size
         fine, coarse = jax.random.split(key)
-        numbers = 1 - jax.random.uniform(fine, (2, grains + slots))
+        weights = program.structure.latent["weight"].shape
+        numbers = 1 - jax.random.uniform(fine, (2, grains + math.prod(weights)))
         shape = self.rounds, len(self.parameters) + 2, slots
         steps = jax.random.uniform(coarse, shape, np.float32).astype(float)
-        return Noise(numbers[:, :grains], numbers[:, grains:], steps)
+        return Noise(numbers[:, :grains], numbers[:, grains:].reshape(2, *weights), steps)
 
     def propose(self, position: Position, noise: Noise, memory: None) -> Proposal:
         grains: Grains = position.program.args[0]
@@ -82,14 +83,18 @@ class Reallocation(Move):
 
         # The proportions are Dirichlet(1 + members), and the weights' total is Gamma(k).
         # A Gamma of whole shape is a sum of exponentials.
-        share, total = jnp.where(active, -jnp.log(noise.by_slot), 0)
-        share += by_component(-jnp.log(noise.by_grain[1]))
-        weight = jnp.where(active, share * total.sum() / share.sum(), position["weight"])
+        share, total = (in_use(active, -jnp.log(own)) for own in noise.by_slot)
+        exponentials = -jnp.log(noise.by_grain[1])
+        if grains.sample is None:
+            share += by_component(exponentials)
+        else:
+            share = share.at[component, grains.sample].add(grains.counted * exponentials)
+        weight = share * total.sum(0) / share.sum(0) + in_use(~active, position["weight"])
         members = by_component(1.0)
         error_variance = by_component(grains.error**2) / jnp.maximum(members, 1)
 
         def log_target(shape: Values) -> Float[Array, " slot"]:
-            density = component_density(grains.age, grains.error, **shape, component=component)
+            density = likelihood(grains, **shape, component=component)
             moved = position.set(shape)
             return by_component(log_density(density)) + sum(map(moved.log_prior, shape))
 

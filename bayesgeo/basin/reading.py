@@ -21,7 +21,8 @@ from bayesgeo.tables.columns import (
     require_filled,
     words,
 )
-from bayesgeo.tables.table import InputError, Table, listed, read_tables, same
+from bayesgeo.tables.finding import read_tables
+from bayesgeo.tables.table import InputError, Table, listed, same
 from bayesgeo.thermochron import reading as thermochron
 from bayesgeo.thermochron.samples import Sample
 
@@ -115,7 +116,6 @@ def _frames(
         f"share {n}": Column(0, 1, also=" ".join(words(n))) for n in lithologies if n != "water"
     }
     for table, own in zip(tables, kinds, strict=True):
-        notes += table.notes
         frame = Schema(shares | COLUMNS, CURE).read(table, reading.columns, notes)
         if "any_error" in frame and {"reflectance", "temperature"} <= {*own}:
             raise table.error("title its errors 'reflectance error' and 'temperature error'.")

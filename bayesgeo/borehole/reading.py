@@ -12,8 +12,9 @@ from jaxtyping import Float
 
 from bayesgeo.borehole.options import MOST_LOGS, RECENT, Reading
 from bayesgeo.tables.columns import DEGREES, DEPTH, Column, Schema, refuse_codes, require_filled
+from bayesgeo.tables.files import WORKBOOKS, decoded
 from bayesgeo.tables.numeric import read_numeric_table
-from bayesgeo.tables.table import WORKBOOKS, InputError, decoded, listed
+from bayesgeo.tables.table import InputError, listed
 
 SCHEMA = Schema(
     {
@@ -116,7 +117,7 @@ def _log(name: str, rows: pd.DataFrame, stated: dict[str, Any], reading: Reading
 
 def _logs(path: Path, reading: Reading, sheet: str | None) -> Iterator[Log]:
     table = read_numeric_table(path, sheet)
-    notes = list(table.notes)
+    notes = list[str]()
     rows = SCHEMA.read(table, dict(reading.columns), notes)  # type: ignore[arg-type]
     if missing := [name for name in ("depth", "temperature") if name not in rows]:
         cure = SCHEMA.cure.format(missing[0])

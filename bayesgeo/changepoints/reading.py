@@ -218,6 +218,7 @@ def read(
     if repeats := len(x) - len(np.unique(x)):
         notes.append(f"Rows that repeat an earlier position were all kept: {repeats:,} of them.")
     used_columns = (
-        f"Positions are from column {x_name!r}, and curves from {listed(list(kept), MOST_CURVES)}."
+        f"Positions are from column {x_name!r}, and curves from {listed(list(kept), MOST_CURVES)}, "
+        f"in {len(x):,} rows of {table.source}."
     )
     return Series(x, y, x_name, list(kept), dates, [used_columns, *notes])

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from bayesgeo.posterior.storage import atomic
-from bayesgeo.tables.table import InputError, decoded, opening
+from bayesgeo.tables.files import decoded, opening
+from bayesgeo.tables.table import InputError
 
 NUMBER = r"[-+]?[\d.]+(?:[eE][-+]?\d+)?"
 HEAD = re.compile(rf"(.*)\n\s*(\d+)((?:[ \t]+{NUMBER})*)[ \t]*\n")

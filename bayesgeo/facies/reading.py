@@ -12,8 +12,10 @@ import pandas as pd
 from bayesgeo.facies import gslib
 from bayesgeo.facies.grid import Grid
 from bayesgeo.facies.variogram import Variogram
+from bayesgeo.tables.files import WORKBOOKS, decoded, opening
+from bayesgeo.tables.finding import read_table
 from bayesgeo.tables.numbers import numbers
-from bayesgeo.tables.table import WORKBOOKS, InputError, decoded, listed, opening, read_table, same
+from bayesgeo.tables.table import InputError, listed, same
 
 UNIT = r"( ?[(\[].*[)\]]|[ _](in )?(k?m|ft|met(er|re)s?))?"
 TITLES = {

@@ -22,8 +22,11 @@ from bayesgeo.posterior.draws import flat, stored
 
 
 def padding(count: int) -> int:
-    """The rows to add, at most a quarter or 15, so that data of like size share compiled code."""
-    return -count % max(16, 2 ** max(count.bit_length() - 3, 0))
+    """The rows to add, so that data of like size share compiled code.
+
+    From 1,000 rows on, sampling takes far longer than compiling, and fewer are added.
+    """
+    return -count % max(16, 2 ** max(count.bit_length() - (3 if count < 1000 else 7), 0))
 
 
 def _plain(leaf: Any) -> Any:

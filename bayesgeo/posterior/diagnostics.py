@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from arviz_stats.base import array_stats
 from jaxtyping import Float
 
 R_HAT_LIMIT, LEAST_ESS = 1.01, 400
 DISAGREEMENT, SETTLED_ESS = 1.1, 50
 PROBABILITY = 0.95
+
 
 Series = Float[np.ndarray, "chain draw"]
 
@@ -44,6 +44,12 @@ def doubt(message: str) -> None:
         doubts.append(message)
 
 
+def _array_stats() -> Any:
+    from arviz_stats.base import array_stats  # It takes a second, which checking input need not.
+
+    return array_stats
+
+
 def interval(probability: float = PROBABILITY) -> tuple[float, float]:
     """The quantiles at the ends of a credible interval with equal tails."""
     if not 0 < probability < 1:
@@ -55,7 +61,7 @@ def mean_error(series: Series) -> float:
     """The Monte Carlo standard error of the mean."""
     # ArviZ takes a series that spans under 1e-15 for a constant, whatever its units.
     spread = series.std()
-    return float(spread * array_stats.mcse(series / spread)) if spread > 0 else 0.0
+    return float(spread * _array_stats().mcse(series / spread)) if spread > 0 else 0.0
 
 
 def monitored(draws: Mapping[str, np.ndarray], in_plates: Collection[str]) -> dict[str, Series]:
@@ -88,7 +94,7 @@ def r_hat_and_ess(series: Series) -> tuple[float, float]:
     if np.all(series == series.flat[0]):
         return 1.0, float(series.size)
     with np.errstate(all="ignore"):
-        return float(array_stats.rhat(series)), float(array_stats.ess(series))
+        return float(_array_stats().rhat(series)), float(_array_stats().ess(series))
 
 
 def disagree(series: Series) -> bool:

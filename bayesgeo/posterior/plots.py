@@ -15,12 +15,12 @@ TRACE_POINTS = 400
 WIDEST_LINEAR = 50
 
 
-def axes_or_new(ax: Axes | None, result: xr.DataTree | xr.Dataset) -> Axes:
+def axes_or_new(ax: Axes | None, result: xr.DataTree | xr.Dataset, height: float = 3.5) -> Axes:
     """Axes to draw ``result`` on, marked if it has not converged."""
     if ax is None:
         from matplotlib import pyplot  # Slow to import, and reports do without it.
 
-        ax = pyplot.subplots(figsize=(7, 3.5), layout="constrained")[1]
+        ax = pyplot.subplots(figsize=(7, height), layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
     if not result.attrs["converged"]:
         ax.set_title("Not converged", loc="left", color=RED, pad=20)

@@ -3,19 +3,20 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesgeo.stratigraphy.columns import ANY_UNIT, KINDS, UNITS, Reading, column, factor, kinds
+from bayesgeo.stratigraphy.columns import KINDS, UNITS, Reading, column, factor, kinds
 from bayesgeo.stratigraphy.observations import Observations
+from bayesgeo.tables.files import opening
+from bayesgeo.tables.finding import read_tables
 from bayesgeo.tables.las import read_las
 from bayesgeo.tables.nulls import find_nulls
-from bayesgeo.tables.numbers import is_number, numbers, refuse_statistics
-from bayesgeo.tables.table import InputError, Table, listed, opening, read_tables, text
+from bayesgeo.tables.numbers import numbers, refuse_statistics
+from bayesgeo.tables.table import InputError, Table, listed, text
 
 WANTED = (
     "the columns of wells (well, x, top, base), logs (depth, and grain size or gamma), units "
@@ -29,7 +30,7 @@ def _tables(path: Path, reading: Reading, sheet: str | None) -> list[Table]:
         return bool(kinds([column(title, reading.columns) for title in titles]))
 
     if path.suffix.lower() != ".las":
-        return [_with_units(table) for table in read_tables(path, is_header, WANTED, sheet)]
+        return read_tables(path, is_header, WANTED, sheet)
     with opening(path):
         table = read_las(path)
     if not is_header(table.header):
@@ -38,20 +39,6 @@ def _tables(path: Path, reading: Reading, sheet: str | None) -> list[Table]:
             'columns = { gamma = "GR2" }.'
         )
     return [table]
-
-
-def _with_units(table: Table) -> Table:
-    """With any row of units under the header joined to it."""
-    cells = [text(cell).strip("()[]- ") for cell in table.rows[0][1]]
-    units = [bool(re.fullmatch(ANY_UNIT, cell.casefold())) for cell in cells]
-    if len(table.rows) == 1 or not any(units) or any(map(is_number, cells)):
-        return table
-    titles = zip(table.header, cells, units, strict=True)
-    header = [
-        f"{title} ({cell})" if unit and column(title, {}).unit != cell.casefold() else title
-        for title, cell, unit in titles
-    ]
-    return replace(table, header=header, rows=table.rows[1:])
 
 
 def _factor(table: Table, index: int, name: str, like: str, reading: Reading) -> float:
@@ -114,6 +101,7 @@ def _frame(table: Table, kind: str, reading: Reading, notes: list[str]) -> pd.Da
             )
     refuse_statistics(table, table.rows)
     indices = [names.index(name) for name in wanted]
+    notes += table.described(indices)
     values = numbers(table, table.rows, indices, gaps=True)
     frame = pd.DataFrame(index=[number for number, _ in table.rows])
     for name, index, own in zip(wanted, indices, values, strict=True):
@@ -164,10 +152,7 @@ def _frames(
 ) -> Iterator[tuple[str, Path, Table, pd.DataFrame]]:
     for path in paths:
         for table in _tables(path, reading, sheet):
-            notes += table.notes
-            if not (held := kinds([column(title, reading.columns) for title in table.header])):
-                raise table.error("the row of units disagrees with the titles. Keep one of them.")
-            for kind in held:
+            for kind in kinds([column(title, reading.columns) for title in table.header]):
                 yield kind, path, table, _frame(table, kind, reading, notes)
 
 

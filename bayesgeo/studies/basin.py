@@ -13,7 +13,7 @@ from bayesgeo.basin.options import KINETICS, Reading, Settings
 from bayesgeo.basin.summaries import misfits
 from bayesgeo.basin.well import Well
 from bayesgeo.posterior.bands import against, levels
-from bayesgeo.studies.job import Exhibit, Findings, Job
+from bayesgeo.studies.job import Exhibit, Findings, Job, later
 from bayesgeo.studies.report import beside_known, most_probable, verdict, with_interval
 from bayesgeo.studies.study import BasinStudy
 from bayesgeo.tables.table import InputError
@@ -44,10 +44,7 @@ def _job(study: BasinStudy, well: Well) -> Job:
         f"Heat flow through {well.base:g} m has a prior from {low:g} to {high:g} mW/m², "
         "times the factor on conductivity.",
     ]
-    fit = partial(
-        lambda **options: bg.basin.fit(well, **options),
-        **study.model_dump(include=set(Settings.model_fields)),
-    )
+    fit = later("basin.fit", well, **study.model_dump(include=set(Settings.model_fields)))
     return Job(well.name, well.size, notes, FILES, fit, partial(_examine, study, well))
 
 

@@ -63,10 +63,13 @@ def run(tasks: Sequence[Task], resources: Resources, echo: Echo) -> int:
                 [task.job.name for task in own.values()],
                 ["folder", "n_data"],
             )
-            write_index(unfinished.folder, fits, [outcomes[index] for index in own])
+            saved = [task for index, task in own.items() if outcomes[index].saved]
+            draw = saved[0].job.overview if saved else None
+            overview = draw and draw({task.job.name: task.folder for task in saved})
+            write_index(unfinished.folder, fits, [outcomes[index] for index in own], overview)
             echo(f"Index: {unfinished.folder / INDEX[0]}")
     statuses = {outcome.status for outcome in outcomes.values()}
-    if statuses == {CONVERGED}:
+    if all(outcomes[n].status == CONVERGED or task.job.refusal for n, task in enumerate(tasks)):
         for unfinished in {task.unfinished for task in tasks}:
             unfinished.close()
     return min(statuses - {CONVERGED}, default=CONVERGED)

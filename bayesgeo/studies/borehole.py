@@ -12,7 +12,7 @@ import bayesgeo as bg
 from bayesgeo.borehole.options import RECENT, Reading, Settings
 from bayesgeo.borehole.reading import Log, read, require_distinct
 from bayesgeo.posterior.bands import against, levels
-from bayesgeo.studies.job import Exhibit, Findings, Job
+from bayesgeo.studies.job import Exhibit, Findings, Job, later
 from bayesgeo.studies.report import beside_known, most_probable, with_interval
 from bayesgeo.studies.study import BoreholeStudy
 
@@ -42,10 +42,7 @@ def _job(study: BoreholeStudy, logs: list[Log]) -> Job:
     notes.append(
         f"The history is {study.years:g} years long; the diffusivity is {study.diffusivity:g} m²/s."
     )
-    fit = partial(
-        lambda **options: bg.borehole.fit(logs, **options),
-        **study.model_dump(include=set(Settings.model_fields)),
-    )
+    fit = later("borehole.fit", logs, **study.model_dump(include=set(Settings.model_fields)))
     name, size = (
         logs[0].name if len(logs) == 1 else study.data[0].stem,
         sum(len(log.depth) for log in logs),

@@ -66,7 +66,8 @@ def _execute(
     ] = None,
     **own: Any,
 ) -> int:
-    from bayesgeo.studies import planning  # `--help` need not wait for it.
+    from bayesgeo.studies import planning  # `--help` need not wait for these.
+    from bayesgeo.studies.outcomes import BAD_INPUT, CONVERGED
 
     studies = [
         draft.checked(given(seed=seed, ess=ess, max_minutes=max_minutes)) for draft in drafts(**own)
@@ -75,7 +76,7 @@ def _execute(
     for line in planning.what_was_read([job for each in jobs for job in each]):
         typer.echo(line, err=not check)
     if check:
-        return 0
+        return BAD_INPUT if any(job.refusal for each in jobs for job in each) else CONVERGED
     with _connect(scheduler) as client:
         tasks = planning.plan(studies, jobs, out, overwrite)
         from bayesgeo.studies import batch, workers  # JAX, only once the input is known to be good.

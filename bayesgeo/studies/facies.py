@@ -44,6 +44,9 @@ def _data(study: FaciesStudy, grid: Grid, notes: list[str]) -> dict[str, Any]:
         ),
     }
     data = {name: read(path) for name, read in readers.items() if (path := getattr(study, name))}
+    for name, own in data.items():
+        held = f"{len(own):,} rows of {listed(list(own))}" if hasattr(own, "columns") else "a grid"
+        notes.append(f"Read {held} from {getattr(study, name)}, for {name}.")
     if "hard" in data and (skipped := data["hard"].attrs["skipped"]):
         notes.append(f"{skipped:,} rows of {study.hard} have no facies, and are left out.")
     if data.keys() & {"trend", "vertical", "secondary"}:

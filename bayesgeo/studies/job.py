@@ -2,11 +2,15 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import pandas as pd
 import xarray as xr
+
+import bayesgeo as bg
+from bayesgeo.tables.table import InputError
 
 
 class Exhibit(NamedTuple):
@@ -15,6 +19,7 @@ class Exhibit(NamedTuple):
     name: str
     caption: str
     draw: Callable[..., Any]
+    height: float = 3.4  # Inches.
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,11 @@ class Findings:
 
 @dataclass(frozen=True)
 class Job:
-    """One fit, with its input already checked. ``files`` are the figures and tables it saves."""
+    """One fit, with its input already checked. ``files`` are the figures and tables it saves.
+
+    ``overview`` draws a study's fits together, from the folder of each by its name. A job with a
+    ``refusal`` has bad input of its own, and only fails.
+    """
 
     name: str
     n_data: int
@@ -46,3 +55,17 @@ class Job:
     files: tuple[str, ...]
     fit: Callable[..., xr.DataTree]
     examine: Callable[[xr.DataTree], Findings]
+    overview: Callable[[Mapping[str, Path]], Exhibit] | None = None
+    refusal: str = ""
+
+    @classmethod
+    def refused(cls, name: str, error: InputError) -> "Job":
+        def fail(*_: Any, **__: Any) -> NoReturn:
+            raise error
+
+        return cls(name, 0, [], (), fail, fail, refusal=str(error))
+
+
+def later(function: str, *args: Any, **settings: Any) -> Callable[..., Any]:
+    """A call of a function such as ``"ages.fit"``, whose module and JAX are not loaded yet."""
+    return lambda **options: attrgetter(function)(bg)(*args, **settings, **options)

@@ -8,11 +8,12 @@ import pandas as pd
 
 from bayesgeo.posterior.storage import atomic
 from bayesgeo.studies import report
+from bayesgeo.studies.job import Exhibit
 from bayesgeo.tables.writing import write_csv
 
 CONVERGED, FAILED, BAD_INPUT, NOT_CONVERGED = range(4)
 WORDS = "converged", "failed", "refused", "not converged"
-INDEX = "index.html", "index.csv"
+INDEX = "index.html", "index.csv", "index.svg"
 FIGURES = "k", "p_k", "r_hat", "ess"
 
 
@@ -38,7 +39,9 @@ class Outcome(NamedTuple):
         return self.status in (CONVERGED, NOT_CONVERGED)
 
 
-def write_index(folder: Path, fits: pd.DataFrame, outcomes: Sequence[Outcome]) -> pd.DataFrame:
+def write_index(
+    folder: Path, fits: pd.DataFrame, outcomes: Sequence[Outcome], overview: Exhibit | None = None
+) -> pd.DataFrame:
     """``fits`` has each one's name as its index, its ``folder``, and perhaps its ``n_data``."""
     table = fits.rename_axis("name").assign(
         outcome=[WORDS[outcome.status] for outcome in outcomes],
@@ -49,9 +52,13 @@ def write_index(folder: Path, fits: pd.DataFrame, outcomes: Sequence[Outcome]) -
         answer=[" ".join(outcome.sentences) for outcome in outcomes],
     )
     table["k"] = table["k"].astype("Int64")
+    images = {overview: report.draw(overview)} if overview else {}
+    for image in images.values():
+        with atomic(folder / INDEX[2]) as path:
+            path.write_bytes(image)
     with atomic(folder / INDEX[0]) as page, atomic(folder / INDEX[1]) as sheet:
         text = report.template("index.html").render(
-            rows=table.reset_index().to_dict("records"), title=folder.resolve().name
+            rows=table.reset_index().to_dict("records"), title=folder.resolve().name, images=images
         )
         page.write_text(text, "utf-8")
         write_csv(table, sheet)

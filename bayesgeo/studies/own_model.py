@@ -14,8 +14,9 @@ from bayesgeo.posterior.counts import has_count
 from bayesgeo.studies.job import Exhibit, Findings, Job
 from bayesgeo.studies.report import credible_range, with_interval
 from bayesgeo.studies.study import OwnStudy
+from bayesgeo.tables.finding import read_table
 from bayesgeo.tables.numbers import numbers
-from bayesgeo.tables.table import InputError, listed, read_table, same
+from bayesgeo.tables.table import InputError, listed, same
 
 FILES = ("count.svg", "trace_k.svg", "parameters.csv")
 MOST_SHOWN = 40
@@ -51,9 +52,9 @@ def jobs(study: OwnStudy) -> list[Job]:
     table = read_table(
         study.data, is_header, f"the model's arguments, {listed(names)}", study.sheet
     )
-    columns = numbers(table, table.rows, [table.column(name) for name in names])
+    columns = numbers(table, table.rows, indices := [table.column(name) for name in names])
     fit = partial(bg.sample, model, **dict(zip(names, columns, strict=True)))
-    notes = [f"The model was given the columns {listed(names)}."]
+    notes = table.described(indices)
     return [Job(study.data.stem, len(table.rows), notes, FILES, fit, _examine)]
 
 

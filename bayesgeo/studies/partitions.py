@@ -13,7 +13,7 @@ from bayesgeo.partitions.options import LARGEST_BOUND, Settings
 from bayesgeo.partitions.priors import describe, prior_of
 from bayesgeo.posterior.diagnostics import interval
 from bayesgeo.studies import thermal
-from bayesgeo.studies.job import Exhibit, Findings, Job
+from bayesgeo.studies.job import Exhibit, Findings, Job, later
 from bayesgeo.studies.report import credible_range, most_probable, with_interval
 from bayesgeo.studies.study import MOST_POINTS, PartitionsStudy
 from bayesgeo.tables.table import listed
@@ -37,9 +37,7 @@ def jobs(study: PartitionsStudy) -> list[Job]:
     for point in study.points:
         prior.map.inside((point.x, point.y))
     notes = [*thermal.notes_of(samples), describe(prior)]
-    fit = partial(
-        bg.partitions.fit, samples, **study.model_dump(include=set(Settings.model_fields))
-    )
+    fit = later("partitions.fit", samples, **study.model_dump(include=set(Settings.model_fields)))
     examine = partial(_examine, study, samples, notes)
     return [Job(study.data[0].stem, sum(s.n_data for s in samples), notes, FILES, fit, examine)]
 

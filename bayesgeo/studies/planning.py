@@ -47,7 +47,10 @@ def _within(folder: Path, names: Sequence[str]) -> list[Path]:
 def jobs_of(study: Study) -> list[Job]:
     """Each built-in model has a module of its name, which is loaded only if it is used."""
     module = "own_model" if isinstance(study.model, Path) else study.model
-    return import_module(f"bayesgeo.studies.{module}").jobs(study)
+    jobs = import_module(f"bayesgeo.studies.{module}").jobs(study)
+    if all(job.refusal for job in jobs):
+        raise InputError(jobs[0].refusal)
+    return jobs
 
 
 def _default_folders(names: list[str], marks: list[str], overwrite: bool) -> list[Path]:
@@ -78,11 +81,13 @@ def _require_free(tasks: Sequence[Task], inputs: list[Path], overwrite: bool) ->
 def what_was_read(jobs: Sequence[Job]) -> Iterator[str]:
     """The notes that all jobs share, and then a line for each job."""
     counts = Counter(note for job in jobs for note in dict.fromkeys(job.notes))
-    shared = [note for note, count in counts.items() if count == len(jobs) > 1]
+    good = sum(not job.refusal for job in jobs)
+    shared = [note for note, count in counts.items() if count == good > 1]
     yield from shared
     for job in jobs:
         own = " ".join(note for note in job.notes if note not in shared)
-        yield f"{job.name}: {job.n_data:,} observations. {own}".rstrip()
+        said = f"refused. {job.refusal}" if job.refusal else f"{job.n_data:,} observations. {own}"
+        yield f"{job.name}: {said}".rstrip()
 
 
 def plan(

@@ -4,6 +4,7 @@ import base64
 import io
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import jinja2
@@ -61,19 +62,21 @@ def draw(exhibit: Exhibit) -> bytes:
     """The figure as SVG."""
     from matplotlib.figure import Figure  # Slow to import, and bad input never gets this far.
 
-    figure, image = Figure((7.5, 3.4), dpi=200), io.BytesIO()
+    figure, image = Figure((7.5, exhibit.height), dpi=200), io.BytesIO()
     ax = figure.add_axes((0.11, 0.15, 0.87, 0.77))
     exhibit.draw(ax=ax)
     figure.savefig(image, format="svg", metadata={"Date": None}, bbox_inches="tight")
     return image.getvalue()
 
 
+@cache
 def template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("bayesgeo.studies", "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
+    environment.filters["base64"] = lambda image: base64.b64encode(image).decode()
     return environment.get_template(name)
 
 
@@ -84,7 +87,7 @@ def render(
     return template("report.html").render(
         summary=summary,
         findings=findings,
-        images={exhibit: base64.b64encode(image).decode() for exhibit, image in images.items()},
+        images=images,
         diagnostics=result["diagnostics"].to_dataset().to_dataframe(),
         moves=result["moves"].to_dataset().to_dataframe() if "moves" in result else None,
         run=result.attrs,

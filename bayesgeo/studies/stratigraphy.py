@@ -15,7 +15,7 @@ from bayesgeo.stratigraphy.columns import Reading
 from bayesgeo.stratigraphy.options import Settings, prior_of
 from bayesgeo.stratigraphy.reading import read
 from bayesgeo.stratigraphy.summaries import Name, fit_table, history
-from bayesgeo.studies.job import Exhibit, Findings, Job
+from bayesgeo.studies.job import Exhibit, Findings, Job, later
 from bayesgeo.studies.report import beside_known, credible_range, most_probable, with_interval
 from bayesgeo.studies.study import StratigraphyStudy
 
@@ -47,7 +47,7 @@ def jobs(study: StratigraphyStudy) -> list[Job]:
     prior = prior_of(blocks, study.basin, study.process, study)
     notes = [*data.notes, *blocks.notes, prior.describe(study.basin)]
     settings = study.model_dump(include=set(Settings.model_fields))
-    fit = partial(bg.stratigraphy.fit, data, study.basin, study.process, **settings)
+    fit = later("stratigraphy.fit", data, study.basin, study.process, **settings)
     return [Job(study.data[0].stem, blocks.size, notes, FILES, fit, partial(_examine, study))]
 
 

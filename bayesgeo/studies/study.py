@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import BeforeValidator, Field
 
 from bayesgeo.ages.options import LARGEST_BOUND, Family, Priors
+from bayesgeo.ages.options import Reading as AgesReading
 from bayesgeo.basin.options import Reading as BasinReading
 from bayesgeo.basin.options import Settings as BasinSettings
 from bayesgeo.borehole.options import Reading as BoreholeReading
@@ -64,18 +65,31 @@ class _OneFile(_Study):
     data: Path
 
 
-class AgesStudy(_OneFile):
-    """A mixture of grain ages. ``k`` is the number of components to tabulate."""
+class GrainsStudy(_OneFile, AgesReading):
+    pass
 
-    model: Literal["ages"]
-    sigma: Literal[1, 2] | None = None
-    samples: list[str] = []
-    age_column: str | None = None
-    error_column: str | None = None
-    family: Family = "skew-t"
-    priors: Priors = "geological"
+
+class _Components(Strict):
+    """``k`` is the number of components to tabulate."""
+
     max_components: Count | None = None
     k: Count | None = None
+
+
+class AgesStudy(GrainsStudy, _Components):
+    """A mixture of grain ages for each sample, or one that is ``shared`` by all."""
+
+    model: Literal["ages"]
+    family: Family = "skew-t"
+    priors: Priors = "geological"
+    shared: bool = False
+
+
+class MinimumAgeStudy(GrainsStudy):
+    """The minimum age of each sample."""
+
+    model: Literal["minimum_age"]
+    parameters: Literal[3, 4] = 3
 
 
 class ChangepointsStudy(_OneFile):
@@ -95,7 +109,7 @@ class ChangepointsStudy(_OneFile):
 
 
 class SamplesStudy(_Study):
-    """Thermochronology. ``through`` lists the temperatures whose crossing is to be timed."""
+    """How to read files of thermochronology."""
 
     data: Files
     samples: list[str] = []
@@ -103,10 +117,21 @@ class SamplesStudy(_Study):
     values: dict[str, bool | float | str] = {}
     kinetic: Kinetic | None = None
     unsupported: Unsupported = "omit"
+
+
+class TrackPeaksStudy(SamplesStudy, _Components):
+    """Peaks among the fission-track counts of each sample."""
+
+    model: Literal["track_peaks"]
+
+
+class HistoriesStudy(SamplesStudy):
+    """``through`` lists the temperatures whose crossing is to be timed."""
+
     through: Annotated[list[float], BeforeValidator(_listed), Field(max_length=8)] = []
 
 
-class ThermalStudy(SamplesStudy, ThermalSettings):
+class ThermalStudy(HistoriesStudy, ThermalSettings):
     """The thermal history of each sample or profile."""
 
     model: Literal["thermal"]
@@ -119,7 +144,7 @@ class Point(Strict):
     elevation: float | None = Field(default=None, ge=-2e4, le=1e4)
 
 
-class PartitionsStudy(SamplesStudy, PartitionSettings):
+class PartitionsStudy(HistoriesStudy, PartitionSettings):
     """Thermal histories by region, and at some ``points`` of the map."""
 
     model: Literal["partitions"]
@@ -174,6 +199,8 @@ class OwnStudy(_OneFile):
 
 Study = (
     AgesStudy
+    | MinimumAgeStudy
+    | TrackPeaksStudy
     | ChangepointsStudy
     | ThermalStudy
     | PartitionsStudy
@@ -185,6 +212,8 @@ Study = (
 )
 BUILT_IN: dict[str, type[Study]] = {
     "ages": AgesStudy,
+    "minimum_age": MinimumAgeStudy,
+    "track_peaks": TrackPeaksStudy,
     "changepoints": ChangepointsStudy,
     "thermal": ThermalStudy,
     "partitions": PartitionsStudy,
@@ -196,7 +225,8 @@ BUILT_IN: dict[str, type[Study]] = {
 
 
 def data_files(study: Study) -> list[Path]:
-    return [*_listed(study.data), *getattr(study, "tracks", ())]
+    others = _listed(getattr(study, "tracks", [])) + _listed(getattr(study, "errors", None) or [])
+    return [*_listed(study.data), *others]
 
 
 def validate(settings: dict[str, Any], source: str, folder: Path = Path()) -> Study:

@@ -11,9 +11,9 @@ import xarray as xr
 import bayesgeo as bg
 from bayesgeo.posterior.bands import levels
 from bayesgeo.studies import report
-from bayesgeo.studies.job import Exhibit, Findings, Job
+from bayesgeo.studies.job import Exhibit, Findings, Job, later
 from bayesgeo.studies.report import most_probable, with_interval
-from bayesgeo.studies.study import SamplesStudy, ThermalStudy
+from bayesgeo.studies.study import HistoriesStudy, SamplesStudy, ThermalStudy
 from bayesgeo.tables.table import InputError, listed, same
 from bayesgeo.thermochron.options import Settings
 from bayesgeo.thermochron.priors import MOST_IN_PROFILE, describe, prior_of, profiles, top_down
@@ -49,7 +49,7 @@ def notes_of(samples: Sequence[Sample]) -> list[str]:
     return list(dict.fromkeys(note for sample in samples for note in sample.notes))
 
 
-def crossings(study: SamplesStudy, result: xr.DataTree) -> list[float]:
+def crossings(study: HistoriesStudy, result: xr.DataTree) -> list[float]:
     low, high = result.attrs["temperature"]
     return study.through or [t for t in THROUGH if low < t < high] or [(low + high) / 2]
 
@@ -69,9 +69,7 @@ def _job(study: ThermalStudy, name: str, samples: Sequence[Sample]) -> Job:
             "top; --separate would fit each alone."
         )
     notes.append(describe(prior_of(samples, study), samples))
-    fit = partial(
-        bg.thermochron.fit, samples, **study.model_dump(include=set(Settings.model_fields))
-    )
+    fit = later("thermochron.fit", samples, **study.model_dump(include=set(Settings.model_fields)))
     examine = partial(_examine, study, samples, notes)
     return Job(name, sum(sample.n_data for sample in samples), notes, FILES, fit, examine)
 

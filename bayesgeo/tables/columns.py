@@ -113,6 +113,7 @@ class Schema:
     def frame(self, table: Table, found: Mapping[str, int], notes: list[str]) -> pd.DataFrame:
         """The columns that were ``found``. ``place`` is each row's, for messages."""
         refuse_statistics(table, table.rows)
+        notes += table.described(sorted(found.values()))
         numeric = {name: i for name, i in found.items() if self.columns[name].choices is None}
         frame = pd.DataFrame({"place": [f"{table.source}, row {n}" for n, _ in table.rows]})
         columns = numbers(table, table.rows, list(numeric.values()), gaps=True)

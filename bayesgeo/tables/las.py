@@ -6,7 +6,8 @@ import math
 import re
 from pathlib import Path
 
-from bayesgeo.tables.table import Cell, InputError, Table, decoded
+from bayesgeo.tables.files import decoded
+from bayesgeo.tables.table import Cell, InputError, Table
 
 CURE = "Correct it, or save the log as LAS 2.0 or CSV."
 # Wide negative numbers run into their neighbours.

@@ -19,7 +19,8 @@ def _pattern(decimal: str, grouping: str) -> re.Pattern[str]:
 
 STYLES = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 PLAIN = {".": str.maketrans("−", "-", SPACERS + ","), ",": str.maketrans("−,", "-.", SPACERS + ".")}
-MISSING = {"", "-", "--", "–", "—", "nan", "-nan", "na", "n/a", "#n/a", "null", "none"}
+MISSING = {"", "-", "--", "–", "—", "nan", "-nan", "na", "n/a", "n.a.", "null", "none"}
+MISSING |= {"nd", "n.d.", "n.d", "#n/a", "#value!", "#div/0!", "#num!"}
 STATISTIC = re.compile(r"(grand |weighted )?(total|sum|mean|average|median)s?:?", re.IGNORECASE)
 
 

@@ -6,30 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from bayesgeo.tables.dates import is_date
+from bayesgeo.tables.files import opening, read_sheets
+from bayesgeo.tables.finding import BRACKETED, UNIT, require_one, under_header, without_footnotes
 from bayesgeo.tables.las import read_las
 from bayesgeo.tables.numbers import is_missing, is_number
-from bayesgeo.tables.table import (
-    Cell,
-    Reading,
-    Row,
-    Table,
-    listed,
-    opening,
-    read_sheets,
-    require_one,
-    text,
-    under_header,
-)
+from bayesgeo.tables.table import Cell, Reading, Row, Table, listed, text
 
 SAMPLED = 500
 # A spreadsheet's errors, such as #DIV/0!, start as comments do.
 COMMENT = re.compile(r"(#+(?!N/A|[A-Z/0]+[!?]$)|[>%!]+|//)\s*")
-BRACKETED = re.compile(r"[(\[].*[)\]]")
-UNIT = re.compile(
-    r"[mck]?m|ft|feet|met(er|re)s|mbsf|m?s|sec|min|h|d|days|[kmg]a|[km]?yrs?|years|(cal )?(\w+ )?bp"
-    r"|g?api|ohm.?m|mv|pp[mb]|(wt ?)?%|‰|°\w?|deg ?\w?|-|units?|\w{1,3}/\w{1,3}",
-    re.IGNORECASE,
-)
 
 
 def _sample[T](items: Sequence[T]) -> Sequence[T]:
@@ -173,6 +158,8 @@ def _table(source: str, rows: list[Row], separator: str | None) -> Table:
     heading, titles = _header(rows[:start], columns, width, separator)
     repeated = [cells for _, cells in heading]
     body = [row for row in rows[start:] if row[0] not in comments and row[1] not in repeated]
+
+    body, _ = without_footnotes(body, separator)
 
     notes = [] if heading else ["No row names the columns, so they are numbered."]
     if unread := sorted({number for number, _ in rows} - {n for n, _ in [*heading, *body]}):

@@ -1,12 +1,21 @@
 """Settings that are checked before anything runs."""
 
+import difflib
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
-from bayesgeo.tables.table import InputError
+from bayesgeo.tables.table import InputError, listed
 
 MOST_NODES = 80
 
@@ -15,6 +24,17 @@ class Strict(BaseModel):
     """Refuses unknown names, and numbers that are not finite."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known(cls, settings: Any) -> Any:
+        names = [*cls.model_fields, *(f.alias for f in cls.model_fields.values() if f.alias)]
+        for name in settings if isinstance(settings, dict) else ():
+            if name not in names:
+                close = difflib.get_close_matches(str(name).lower(), names, 1)
+                cure = f"did you mean {close[0]!r}" if close else f"choose from {listed(names, 99)}"
+                raise ValueError(f"there is no setting {name!r}; {cure}")
+        return settings
 
     @classmethod
     def taken(cls, options: dict[str, Any]) -> Self:
@@ -26,7 +46,12 @@ class Strict(BaseModel):
         try:
             return cls.model_validate(settings)
         except ValidationError as error:
-            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            faults = (
+                f"{'.'.join(map(str, e['loc']))}: {e['msg'].removeprefix('Value error, ')}".lstrip(
+                    ": "
+                )
+                for e in error.errors()
+            )
             raise InputError(f"{source}: {'; '.join(faults)}.") from error
 
 

@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from bayesgeo.tables.finding import HEADER_WITHIN, under_header
 from bayesgeo.tables.numbers import numbers
-from bayesgeo.tables.table import HEADER_WITHIN, InputError, Reading, Table, text, under_header
+from bayesgeo.tables.table import InputError, Reading, Table, text
 from bayesgeo.thermochron.columns import meaning, rows_of
 
 SPOT = re.compile(r"(?i)u\d+")

@@ -7,14 +7,15 @@ import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import MaxNLocator, ScalarFormatter
+from matplotlib.ticker import ScalarFormatter
 from numpy.typing import ArrayLike
 
 from bayesgeo.posterior.densities import draw_curves
 from bayesgeo.posterior.plots import BLUE, GREY, RED, axes_or_new, legend_above
 from bayesgeo.thermochron import summaries
 from bayesgeo.thermochron.grains import age_at, clock
-from bayesgeo.thermochron.results import table
+from bayesgeo.thermochron.radial import radial
+from bayesgeo.thermochron.summaries import table
 
 GREEN = "#009e73"
 MARKERS = {
@@ -188,35 +189,17 @@ def plot_lengths(result: xr.DataTree, sample: str | None = None, *, ax: Axes | N
 def plot_radial(result: xr.DataTree, sample: str | None = None, *, ax: Axes | None = None) -> Axes:
     """Galbraith's radial plot of a sample's grains: a line from the origin gives a grain's age."""
     (_, grains), ax = _of_sample(result, "grain", sample), axes_or_new(ax, result)
-    logs, precision = grains["log_clock"], 1 / grains["log_error"]
-    centre = np.average(logs, weights=precision**2)
-    ends = logs.min() - 0.1, logs.max() + 0.1
-    # On the page, y is scaled so that the ages span about 70 degrees.
-    scale = min(0.7 / np.abs(np.subtract(ends, centre)).max(), precision.max() / 6)
-    x, y = precision, scale * (logs - centre) * precision
-    radius = 1.12 * np.hypot(x, y).max()
-
-    def arc(log: Any, length: float = 1) -> np.ndarray:
-        angle = np.arctan(scale * (log - centre))
-        return length * radius * np.array([np.cos(angle), np.sin(angle)])
-
-    ax.plot(*arc(np.linspace(*ends, 100)), "k", lw=0.8)
-    ages = age_at(np.exp(ends))
-    ticks = np.outer(10.0 ** np.arange(-2, 4), [1, 2, 5]).ravel()
-    ticks = ticks if ages[1] > 8 * ages[0] else np.array(MaxNLocator(6).tick_values(*ages))
-    for age in ticks[(ages[0] <= ticks) & (ticks <= ages[1])]:
-        ax.plot(*np.transpose([arc(np.log(clock(age)), r) for r in (1, 1.02)]), "k", lw=0.8)
-        across, up = arc(np.log(clock(age)), 1.04)
-        ax.text(across, up, f"{age:g} Ma", va="center", fontsize="small")
-    ax.fill_between([0, radius], -2 * scale, 2 * scale, color=GREY, alpha=0.35, lw=0)
     varied = grains["kinetic"].nunique() > 1
-    dots = ax.scatter(x, y, 16, grains["kinetic"] if varied else BLUE, ec="k", lw=0.3, zorder=3)
+    dots, _ = radial(
+        ax,
+        grains["log_clock"].to_numpy(),
+        1 / grains["log_error"].to_numpy(),
+        lambda age: np.log(clock(age)),
+        lambda log: age_at(np.exp(log)),
+        colour=grains["kinetic"] if varied else BLUE,
+    )
     if varied:
         ax.figure.colorbar(
             dots, cax=ax.inset_axes((1.08, 0.1, 0.025, 0.8)), label=result.attrs["kinetic"]
         )
-    ax.set(xlim=(0, 1.3 * radius), aspect="equal", xlabel="Precision (1 / relative error)")
-    ax.set_yticks(scale * np.array([-2, 0, 2]), ["−2", "", "2"])
-    ax.set_ylabel("Standardised estimate")
-    ax.spines["left"].set_bounds(-2 * scale, 2 * scale)
     return ax

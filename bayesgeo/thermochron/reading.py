@@ -6,19 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from bayesgeo.tables.table import (
-    HEADER_WITHIN,
-    WORKBOOKS,
-    InputError,
-    Table,
-    decoded,
-    listed,
-    opening,
-    read_sheets,
-    read_table,
-    same,
-    text,
-)
+from bayesgeo.tables.files import WORKBOOKS, decoded, opening, read_sheets
+from bayesgeo.tables.finding import HEADER_WITHIN, read_table
+from bayesgeo.tables.table import InputError, Table, listed, same, text
 from bayesgeo.thermochron import blocks, qtqt
 from bayesgeo.thermochron.columns import (
     COORDINATES,

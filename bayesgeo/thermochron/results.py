@@ -25,15 +25,6 @@ def _table(dimension: str, parts: Sequence[pd.DataFrame]) -> xr.Dataset:
     )
 
 
-def table(result: xr.DataTree, dimension: str) -> pd.DataFrame:
-    """The observed rows of each ``population``, ``grain``, ``track`` or ``helium`` age."""
-    observed = result["observed_data"].data_vars.items()
-    own = {str(name): values for name, values in observed if values.dims == (dimension,)}
-    return pd.DataFrame(
-        {name.removeprefix(f"{dimension}_"): v.to_numpy() for name, v in own.items()}
-    )
-
-
 def _population(sample: Sample, ages: pd.DataFrame, lengths: pd.Series) -> dict[str, Any]:
     row: dict[str, Any] = dict.fromkeys(grains.Statistics._fields, np.nan)
     row |= grains.statistics(ages, sample.calibration_error)._asdict() if len(ages) else {}

@@ -13,12 +13,20 @@ from scipy import stats
 from bayesgeo.posterior.diagnostics import PROBABILITY, interval, mean_error
 from bayesgeo.posterior.draws import flat
 from bayesgeo.tables.table import listed
-from bayesgeo.thermochron.results import table
 
 TIMES, MOST_DRAWS, MODE_BINS = 301, 20_000, 80
 # A fit is poor beyond this many errors, under this p-value, or over this dispersion in log age.
 FAR, UNLIKELY, SCATTERED = 3.0, 0.01, 0.2
 AGE, LENGTH = "fission-track age", "mean length"
+
+
+def table(result: xr.DataTree, dimension: str) -> pd.DataFrame:
+    """The observed rows of each ``population``, ``grain``, ``track`` or ``helium`` age."""
+    observed = result["observed_data"].data_vars.items()
+    own = {str(name): values for name, values in observed if values.dims == (dimension,)}
+    return pd.DataFrame(
+        {name.removeprefix(f"{dimension}_"): v.to_numpy() for name, v in own.items()}
+    )
 
 
 def nodes(result: xr.DataTree, sample: str | None) -> tuple[np.ndarray, np.ndarray]:
