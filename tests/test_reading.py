@@ -56,6 +56,10 @@ SAME = {
     "percent in a row of units": table("age,error\nMa,%", errors=PERCENT),
     "two rows of names": table("Best,Error\nage,1σ"),
     "footnotes": table() + "* Corrected for lead, after Stacey, and Kramers\nNote: all by laser\n",
+    "error apart": table("1s (Ma),U,age", "{1},5,{0}")
+    .replace("\n", "\n7,")
+    .replace("1s", "Th,1s")[:-2],
+    "dashes alone": table("sample,age,error\n,-,-", "grains,{},{}"),
     "one cell": table("grain,Age ± 1σ (Ma)", "g,{} ± {}"),
     "a column of signs": table("age,,error", "{},±,{}"),
     "spacer": table(",,age,error,,U", ",,{},{},,5"),

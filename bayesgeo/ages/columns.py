@@ -47,6 +47,12 @@ def error_of(header: list[str], age: int, labels: Sequence[int] = ()) -> int | N
     subject = own - set(headers.UNITS)
     named = [index for index in fitting if subject and subject <= set(words(header[index]))]
     chosen = named or [index for index in fitting if index == 0 or index - 1 in labels]
+    if (
+        not chosen
+        and sum(map(headers.is_age, header)) == 1
+        and not any(map(headers.system, header))
+    ):
+        chosen = [index for index in fitting if headers.unit(header[index])]
     return chosen[0] if len(chosen) == 1 else None
 
 

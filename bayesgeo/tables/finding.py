@@ -96,6 +96,7 @@ def _table(source: str, readings: list[Reading], header: Header) -> Table:
     above, heading = rows[: header.first], rows[header.first : header.first + header.height]
     repeated = [cells for _, cells in heading]
     body = [row for row in rows[header.first + header.height :] if row[1] not in repeated]
+    body = [row for row in body if any(cell not in ("", "-", "–") for cell in row[1])]
     body, footnotes = without_footnotes(body, separator)
     table = under_header(source, [(heading[0][0], header.titles), *body], separator)
     numbers = listed([number for number, _ in footnotes])

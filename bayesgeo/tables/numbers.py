@@ -74,7 +74,7 @@ def numbers(
     refuse(np.isnan(point) & np.isnan(comma), "is not a number. Correct it or delete the row.")
     chosen = comma if np.isnan(comma).sum() < np.isnan(point).sum() else point
     refuse(np.isnan(chosen), "has another decimal mark than the rest. Use one throughout.")
-    if not np.isnan(point + comma)[present].any():
+    if not (np.isnan(point) | np.isnan(comma))[present].any():
         # Both readings fit. A point is a decimal mark unless semicolons suggest decimal commas.
         doubtful = point != comma if table.separator == ";" else np.abs(point) > np.abs(comma)
         refuse(doubtful, "may hold a decimal mark or a thousands mark. Write it as 1234 or 1.2340.")
