@@ -13,7 +13,7 @@ from scipy import integrate, optimize, special, stats
 from test_command_line import HOSTILE, PEAKS, command, grains, summary  # noqa: F401
 
 import bayesgeo as bg
-from bayesgeo.ages import Grains, counts, minimum
+from bayesgeo.ages import Grains, counts, minimum, reallocation
 from bayesgeo.ages.families import count_likelihood
 from bayesgeo.thermochron.grains import clock
 
@@ -112,6 +112,13 @@ def test_a_bad_sample_is_refused_alone_and_by_name():
     assert not Path("results").exists()
     assert command(*PEAKS, "--out", "out").exit_code == 2
     assert list(pd.read_csv("out/index.csv")["outcome"]) == ["converged", "converged", "refused"]
+
+
+def test_an_accelerators_sums_by_group_are_the_same(monkeypatch):
+    monkeypatch.setattr(reallocation, "on_accelerator", lambda: True)
+    group, values = np.array([2, 0, 2]), np.array([[1.0, 2], [3, 4], [5, 6]])
+    np.testing.assert_array_equal(reallocation.sum_by(group, values, 3), [[3, 4], [0, 0], [6, 8]])
+    np.testing.assert_array_equal(reallocation.sum_by(group, values[:, 0], 3), [3, 0, 6])
 
 
 def test_counts_have_the_binomial_and_the_lasers_likelihood():

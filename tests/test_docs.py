@@ -73,5 +73,11 @@ def test_the_example_of_boreholes_runs():
     assert 0 < low < 14 / 15 < high
 
 
+def test_the_example_of_batches_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    mean = run_examples("batches.md")["result"]["posterior"]["x"].mean()
+    assert float(mean) == pytest.approx(4, abs=0.05)
+
+
 def test_the_examples_of_building_blocks_run():
     assert "flow_scale" in run_examples("parts.md")["result"].posterior

@@ -16,7 +16,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from bayesgeo.ages.families import apart
 from bayesgeo.ages.model import PRECISION_SHAPE, RATE_SHAPE, Grains
-from bayesgeo.ages.reallocation import allocate
+from bayesgeo.ages.reallocation import allocate, sum_by
 from bayesgeo.inference.moves.choice import normal_quantile
 from bayesgeo.inference.moves.move import Move, Proposal, accept
 from bayesgeo.inference.position import Position
@@ -93,9 +93,7 @@ class ConjugateUpdate(Move):
         active, count, steps = position.active("k"), position["k"], noise.steps
         centred = grains.age - grains.middle
         powers = grains.counted[:, None] * jnp.stack([centred**p for p in range(3)], 1)
-        sums = jax.ops.segment_sum(
-            powers, allocate(position, noise.by_grain[0]), len(active), mode="promise_in_bounds"
-        )
+        sums = sum_by(allocate(position, noise.by_grain[0]), powers, len(active))
         members, first, second = apart(tuple(sums.T))
 
         # With u ~ Gamma(n, total), the weights are independent Gamma(1 + members, 1 + u).

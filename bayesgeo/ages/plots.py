@@ -162,7 +162,9 @@ def plot_proportions(
     names = sample_names(result)
     shares = 100 * found.proportions["proportion"].to_numpy().reshape(len(names), found.k)
     ax = axes_or_new(ax, result, stack_height(len(names)))
-    ax.imshow(shares, "Blues", vmin=0, vmax=1.5 * shares.max(), aspect="auto", interpolation="none")
+    places = np.arange(found.k + 1) - 0.5, np.arange(len(names) + 1) - 0.5
+    ax.pcolormesh(*places, shares, cmap="Blues", vmin=0, vmax=1.5 * shares.max())
+    ax.invert_yaxis()
     for (row, column), share in np.ndenumerate(shares):
         ax.text(column, row, f"{share:.0f}", ha="center", va="center", fontsize="small")
     ax.set_yticks(range(len(names)), names, parse_math=False, fontsize="small")

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from bayesgeo.ages.model import FORMS, Grains, in_use, likelihood, log_density
 from bayesgeo.inference.cache import Values, select
+from bayesgeo.inference.cores import on_accelerator
 from bayesgeo.inference.moves.move import Move, Proposal, accept
 from bayesgeo.inference.position import Position
 from bayesgeo.inference.program import Program
@@ -34,6 +35,13 @@ def allocate(position: Position, uniforms: Float[Array, " grain"]) -> Int[Array,
     start = jnp.zeros_like(threshold), jnp.zeros(threshold.shape, np.int32)
     _, component = jax.lax.fori_loop(0, largest_among_chains(count), cumulate, start)
     return jnp.minimum(component, count.astype(np.int32) - 1)
+
+
+def sum_by(group: Int[Array, " grain"], values: Float[Array, "grain ..."], count: int) -> Array:
+    """Each group's total. A GPU scatters in any order, so a seed would not repeat its draws."""
+    if not on_accelerator():
+        return jax.ops.segment_sum(values, group, count, mode="promise_in_bounds")
+    return jnp.where(np.arange(count)[:, None] == group, values.T[..., None, :], 0).sum(-1).T
 
 
 class Noise(NamedTuple):
@@ -79,7 +87,7 @@ class Reallocation(Move):
 
         def by_component(values: Any) -> Array:
             counted = jnp.where(grains.counted > 0, values, 0)
-            return jax.ops.segment_sum(counted, component, len(active), mode="promise_in_bounds")
+            return sum_by(component, counted, len(active))
 
         # The proportions are Dirichlet(1 + members), and the weights' total is Gamma(k).
         # A Gamma of whole shape is a sum of exponentials.
@@ -88,7 +96,8 @@ class Reallocation(Move):
         if grains.sample is None:
             share += by_component(exponentials)
         else:
-            share = share.at[component, grains.sample].add(grains.counted * exponentials)
+            cell = component * share.shape[1] + grains.sample
+            share += sum_by(cell, grains.counted * exponentials, share.size).reshape(share.shape)
         weight = share * total.sum(0) / share.sum(0) + in_use(~active, position["weight"])
         members = by_component(1.0)
         error_variance = by_component(grains.error**2) / jnp.maximum(members, 1)

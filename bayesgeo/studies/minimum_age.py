@@ -1,6 +1,7 @@
 """The jobs and findings of a minimum age."""
 
 from functools import partial
+from typing import Any
 
 import xarray as xr
 
@@ -47,10 +48,13 @@ def _examine(sample: Sample, result: xr.DataTree) -> Findings:
     ]
     shown = table.apply(lambda row: with_interval(*row), axis=1).to_frame("Value")
     shown = shown.rename(lambda name: TITLES[name].format(unit)).rename_axis("Quantity")
-    marginal = partial(bg.plot_marginal, result, "minimum_age")
+
+    def marginal(ax: Any) -> None:
+        bg.plot_marginal(result, "minimum_age", ax=ax).set_xlabel(f"Minimum age ({unit})")
+
     radial = partial(bg.ages.plot_peaks, result, {"Minimum age": median}, unit=unit)
     figures = [
-        Exhibit("minimum_age", f"The posterior of the minimum age, in {unit}.", marginal),
+        Exhibit("minimum_age", "The posterior of the minimum age.", marginal),
         Exhibit("radial", "A radial plot of the grains, with a line to the minimum age.", radial),
     ]
     each = table.to_dict("index")

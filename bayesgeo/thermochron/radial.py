@@ -45,7 +45,8 @@ def radial(
     ax.fill_between([0, radius], -2 * scale, 2 * scale, color=GREY, alpha=0.35, lw=0)
     dots = ax.scatter(x, y, 16, colour, ec="k", lw=0.3, zorder=3)
     ax.set(xlim=(0, 1.3 * radius), aspect="equal", xlabel="Precision (1 / relative error)")
-    ax.set_yticks(scale * np.array([-2, 0, 2]), ["−2", "", "2"])
+    roomy = 4 * scale > 0.06 * radius
+    ax.set_yticks(scale * np.array([-2, 0, 2]), ["−2", "", "2"] if roomy else ["", "±2", ""])
     ax.set_ylabel("Standardised estimate")
     ax.spines["left"].set_bounds(-2 * scale, 2 * scale)
     return dots, arc
