@@ -53,7 +53,8 @@ def run(*arguments, cores=None):
 def show(name, count, wait, peak, out=None):
     outcomes = out and pd.read_csv(f"{out}/index.csv")["outcome"].value_counts().to_dict()
     print(
-        f"| {name} | {count} | {wait:.0f} s | {wait / count:.2f} s each | {peak:.0f} MB | {outcomes or ''} |",
+        f"| {name} | {count} | {wait:.0f} s | {wait / count:.2f} s each | {peak:.0f} MB |",
+        outcomes or "",
         flush=True,
     )
 

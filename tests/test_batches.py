@@ -93,6 +93,12 @@ def test_a_bucket_shrinks_to_fit_the_memory(tmp_path, monkeypatch):
         assert_exact(results[name], y)
 
 
+def test_the_fits_of_a_bucket_that_fails_run_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr(lanes.Bucket, "serve", None)
+    sets = {"columns": {"y": SETS["set 2"].reshape(3, 3), "mask": np.ones((3, 3), bool)}}
+    assert_exact(batch(walk(), sets, tmp_path, lanes=2, cores=1)["columns"], SETS["set 2"])
+
+
 def test_a_bad_or_changed_data_set_fails_alone_and_loses_nothing(tmp_path):
     sets = {"<b>good": SETS["set 0"], "bad": np.array([np.nan, 1.0]), "changed": SETS["set 2"]}
     with pytest.warns(bg.ConvergenceWarning, match="'bad'.*never finite"):

@@ -83,6 +83,12 @@ def test_a_finished_run_is_extended(work, tmp_path):
     assert same(sample(**options), short)
 
 
+def test_a_run_carries_on_with_other_cores(work, tmp_path):
+    first, work["blocks"] = sample(checkpoint=tmp_path, cores=2), 0
+    assert same(sample(checkpoint=tmp_path, cores=1), first)
+    assert work["blocks"] == 1
+
+
 def test_a_checkpoint_of_anything_else_is_refused(tmp_path):
     first = sample(checkpoint=tmp_path)
     for args, options in [([Y + 1e-9], {}), ([Y, 3.1], {}), ([Y], {"seed": 1})]:

@@ -141,14 +141,20 @@ def test_counts_have_the_binomial_and_the_lasers_likelihood():
             np.testing.assert_allclose(young / old, exact[0] / exact[1])
 
 
+def test_many_grains_with_no_track_may_be_younger_than_any_one():
+    table = pd.DataFrame({"ns": [1] * 3 + [0] * 97, "ni": 30, "zeta": 350.0, "rho_d": 1.2e6})
+    [sample] = bg.thermochron.read(table)
+    assert Grains.of(*counts.measured(sample)).youngest < 0.01  # Their pooled age is 0.21 Ma.
+
+
 def test_peaks_of_counts_match_the_exact_answer():
     ns, ni = np.array([0, 3, 3, 9, 11, 8]), np.array([12, 20, 15, 14, 16, 30])
     pd.DataFrame({"ns": ns, "ni": ni, "zeta": 300, "rho_d": 1e6}).to_csv("tracks.csv", index=False)
     Path("study.toml").write_text('model = "track_peaks"\ndata = "tracks.csv"\nmax_components = 2')
     assert command("run", ".", "--out", "out", "--ess", 4000).exit_code == 0
     result = xr.load_datatree("out/posterior.nc")
-    own = result["observed_data"]["age"].to_numpy()
-    odds = clock(np.geomspace(own.min() / 3, own.max() * 3, 200))[:, None] / 150
+    ends = 0.02 * 150 / ni[0], 3 * float(result["observed_data"]["age"].max())
+    odds = clock(np.geomspace(*ends, 300))[:, None] / 150
     each, share = (
         stats.binom.pmf(ns, ns + ni, odds / (1 + odds)),
         (np.arange(50) + 0.5)[:, None] / 50,

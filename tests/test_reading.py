@@ -60,6 +60,17 @@ SAME = {
     .replace("\n", "\n7,")
     .replace("1s", "Th,1s")[:-2],
     "dashes alone": table("sample,age,error\n,-,-", "grains,{},{}"),
+    "continued": table("spot,age,error\nSample grains", "z1,{},{}").replace(
+        "\nz1,98", "\nTable 1 (continued)\nspot,age,error\nz1,98"
+    ),
+    "footnote letters": table("68 age,1s (b),Best age,1 s.e. (c)", "7,1,{},{}"),
+    "level above": ",,% 1s\n" + table("spot,age,error", "z1,{},{}", errors=PERCENT),
+    "other remarks": table()
+    + "Errors of weighted mean ages are 2σ\nAges are in millions of years\n",
+    "starred": table("spot,age,error", "z1,{},{}") + "z9*,7,1\n* Rejected for lead loss\n",
+    "reasons": table("age,error,Reason for rejection", "{},{},") + "7,1,crack\n",
+    "sound remarks": table("age,error,notes,calibration", "{},{},excluded from mean,NIST 610"),
+    "heading of a reference": table("age,error\ngrains") + "Plešovice\n337,1\n338,1\n",
     "one cell": table("grain,Age ± 1σ (Ma)", "g,{} ± {}"),
     "a column of signs": table("age,,error", "{},±,{}"),
     "spacer": table(",,age,error,,U", ",,{},{},,5"),
@@ -111,6 +122,10 @@ REFUSED = [
     (table("age,error,use", "{},{},yes") + "5,1,maybe\n", {}, "row 7.*'maybe'"),
     (table("age,1s,age,1s", "{0},{1},{0},{1}"), {}, "side by side"),
     (table().replace("\n98", "\nUpper unit\n98"), {}, "row 4.*another sample"),
+    (table() + "Errors are given in percent\n", {}, "row 7 speaks of relative"),
+    (table() + "Rejected analyses are in italics\n", {}, "row 7.*formatting"),
+    (table("68 age,76 age,1s,1s", "{0},{0},{1},{1}"), {}, "--age-column"),
+    (table("grain,age,error", "g,{},{}") + "Wtd mean (n=5),900,10\n", {}, "row 7: 'Wtd mean"),
     (table("N1,N2"), {}, "--errors"),
     (table(), {"discordance": (-5, 10)}, "--discordance needs"),
     (table(), {"sigam": 1}, "did you mean 'sigma'"),
@@ -176,6 +191,12 @@ TWO_SAMPLES = {
     + table("", ",1{},{}").replace("\n", "\nAB-2", 1),
     "headings": table("age,error\nAB-1") + table("Sample AB-2", "1{},{}"),
     "stacked": table("Sample: AB-1\nage,error") + table("Sample: AB-2\nage,error", "1{},{}"),
+    "subheadings": table("age,error\nSample AB-1\nSandstone")
+    + table("Sample AB-2\nSandstone", "1{},{}"),
+    "headings of two cells": table("spot,U,age,error\nAB-1,Navajo Fm", "z1,5,{},{}")
+    + table("AB-2,Kayenta Fm", "z1,5,1{},{}"),
+    "run numbers": "spot,age,error\n"
+    + "".join(f"{s}{n}_AB-{s},{'1' * (s - 1)}{AGE[n]},1\n" for s in (1, 2) for n in range(5)),
     "pairs": table("AB-1,1s,,AB-2,1s", "{0},{1},,1{0},{1}"),
     "named pairs": table("AB-1 age (Ma),AB-1 error,AB-2 age,AB-2 error", "{0},{1},1{0},{1}"),
     "titled pairs": table("AB-1,,AB-2\nage,error,age,error", "{0},{1},1{0},{1}"),

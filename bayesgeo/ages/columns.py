@@ -8,12 +8,14 @@ import numpy as np
 from bayesgeo.ages import headers
 from bayesgeo.ages.headers import has, words
 from bayesgeo.ages.options import Reading
+from bayesgeo.tables.dates import is_date
 from bayesgeo.tables.numbers import is_number, numbers
 from bayesgeo.tables.numeric import mostly
 from bayesgeo.tables.table import Table, listed, text
 
 # No ratio of a system is as large as this, either way up for lead alone; ages in Ma mostly are.
 LARGEST_RATIO = {"68": 1.5, "76": 30.0, "75": 40.0}
+NOT_A_NAME = {"type", "age", "description", "lithology", "date", "spot", "grain"}
 
 
 class Pair(NamedTuple):
@@ -32,6 +34,10 @@ class Columns(NamedTuple):
     grain: int | None = None
 
     @property
+    def dated(self) -> list[int]:
+        return [index for pair in self.ages for index in pair if index is not None]
+
+    @property
     def ages(self) -> list[Pair]:
         return [self.best] if self.best else [self.systems["68"], self.systems["76"]]
 
@@ -40,8 +46,14 @@ def error_of(header: list[str], age: int, labels: Sequence[int] = ()) -> int | N
     """An error belongs to the column on its left, unless its title names another."""
     own = set(words(header[age]))
     errors = [index for index, title in enumerate(header) if headers.is_error(title)]
-    fitting = [i for i in errors if i != age and set(words(header[i])) <= own | headers.NEUTRAL]
+    # A lone letter or figure marks a footnote.
+    about = {i: {word for word in words(header[i]) if len(word) > 1} for i in errors}
+    fitting = [
+        i for i in errors if i != age and about[i] <= own | headers.NEUTRAL | {"level", "at"}
+    ]
     beside = [i for n, i in enumerate(i for i in fitting if i > age) if i == age + 1 + n]
+    if len(beside) > 1 and age and headers.is_age(header[age - 1]):
+        return None  # The ages come first, and then their errors.
     if beside:  # What all grains share must not be counted as scatter among them.
         return min(beside, key=lambda index: has(header[index], headers.SYSTEMATIC))
     subject = own - set(headers.UNITS)
@@ -82,7 +94,8 @@ def _best(table: Table, systems: dict[str, list[Pair]], labels: list[int]) -> in
     header, dated = table.header, {pair.age for pairs in systems.values() for pair in pairs}
     ages = [i for i, title in enumerate(header) if headers.is_age(title) or i in dated]
     # An analysis has a date, and a sample a stratigraphic age, but neither has an error.
-    ages = [index for index in ages if error_of(table.header, index, labels) is not None] or ages
+    meant = [i for i in ages if headers.system(header[i]) or has(header[i], headers.PREFERRED)]
+    ages = [i for i in ages if i in meant or error_of(header, i, labels) is not None] or ages
     if len(preferred := [index for index in ages if has(header[index], headers.PREFERRED)]) == 1:
         return preferred[0]
     plain = [index for index in ages if not headers.system(header[index])]
@@ -97,9 +110,20 @@ def _best(table: Table, systems: dict[str, list[Pair]], labels: list[int]) -> in
     raise table.error(f"{fault}. Choose one with --age-column.")
 
 
+def _is_text(table: Table, column: int) -> bool:
+    return mostly(lambda cell: not is_number(cell), table.rows, column)
+
+
 def _names(table: Table, reading: Reading) -> tuple[list[int], list[int]]:
     """The columns that name samples, and those that name grains, the best filled first."""
     samples = headers.labelled(table.header, headers.SAMPLE)
+    samples = samples or [
+        index
+        for index, title in enumerate(table.header)
+        if title.casefold().count("sample")
+        and not has(title, NOT_A_NAME)
+        and _is_text(table, index)
+    ]
     if reading.sample_column:
         samples = [table.column(reading.sample_column)]
     if len(samples) > 1:
@@ -110,9 +134,14 @@ def _names(table: Table, reading: Reading) -> tuple[list[int], list[int]]:
         for i in headers.labelled(table.header, headers.GRAIN | headers.SAMPLE)
         if i not in samples
     ]
-    first = table.header[0]
-    unnamed = set(words(first)) <= headers.FILLER and 0 not in samples
-    if not grains and unnamed and mostly(lambda cell: not is_number(cell), table.rows, 0):
+    varied = 4 * len({row[0] for _, row in table.rows}) > len(table.rows) > 0
+    if (
+        not grains
+        and 0 not in samples
+        and varied
+        and _is_text(table, 0)
+        and not is_date(table.rows[-1][1][0])
+    ):
         grains = [0]
     return samples, sorted(grains, key=lambda i: sum(not text(row[i]) for _, row in table.rows))
 

@@ -12,9 +12,10 @@ UNITS = {
 UNITS |= dict.fromkeys(["yr", "yrs", "years"], "yr")
 AGE = {"age", "ages", "date", "dates", "bestage"}
 PREFERRED = {"best", "bestage", "preferred", "final", "selected", "interpreted", "accepted"}
-SIGMA = {"s", "σ", "sig", "sigma", "sd", "se", "std", "stdev", "stderr", "sx", "st"}
+PREFERRED |= {"reported", "adopted", "chosen"}
+SIGMA = {"s", "σ", "sig", "sigma", "sd", "se", "std", "stdev", "stderr", "sx", "st", "rsd", "rse"}
 ERROR = SIGMA | {"±", "err", "error", "errors", "unc", "uncert", "uncertainty", "uncertainties"}
-RELATIVE = {"%", "percent", "pct", "perc", "rel", "relative"}
+RELATIVE = {"%", "percent", "pct", "perc", "rel", "relative", "rsd", "rse"}
 SYSTEMATIC = {"prop", "propagated", "ext", "external", "sys", "syst", "systematic", "total"}
 # Words of an error's title that do not say whose error it is.
 NEUTRAL = ERROR | AGE | RELATIVE | SYSTEMATIC | set(UNITS) | {"1", "2", "95", "ci", "conf", "in"}
@@ -24,14 +25,17 @@ GRAIN = {"grain", "grainid", "spot", "point", "analysis", "zircon", "label", "id
 FILLER = {"id", "name", "no", "number", "code"}
 # Each U-Pb system, by the masses in its titles.
 MASSES = {"68": {"206", "238"}, "75": {"207", "235"}, "76": {"207", "206"}, "82": {"208", "232"}}
-SHORT = re.compile(r"(?<![\w./-])(?:age|t)?([678])/?([25678])(?=$|[\s_(]|age)", re.IGNORECASE)
+CORRECTION = re.compile(r"(?i)20[478]\s*(pb)?[\s_-]*corr")
+SHORT = re.compile(r"(?<![\w./-])(?:age|t\.?)?([678])/?([25678])(?=$|[\s_(]|age)", re.IGNORECASE)
 
 
 @lru_cache(maxsize=4096)
 def words(title: str) -> tuple[str, ...]:
     """The words and numbers of a title such as ``BestAge_err2s``, in lower case."""
     title = re.sub(r"\+/?-", "±", unicodedata.normalize("NFKC", title))
-    title = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", title).lower().replace("ς", "σ")
+    title = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", title).lower()
+    title = re.sub("[ςδ]", "σ", title)
+    title = re.sub(r"\bm\.y\.?", "ma", re.sub(r"(?<![a-z])s\.([de])\b", r"s\1", title))
     title = re.sub(r"(age)(err)", r"\1 \2", title)
     found = re.findall(r"\d+(?:\.\d+)?|σ|[^\W\d_σ]+|[±%]", title)
     return tuple({"one": "1", "two": "2"}.get(word, word) for word in found)
@@ -59,10 +63,10 @@ def is_age(title: str) -> bool:
 
 def system(title: str) -> str | None:
     """``"68"`` for 206Pb/238U, and so on, whichever way up the ratio is."""
-    masses = set(re.findall(r"(?<!\d)2\d\d(?!\d)", " ".join(words(title))))
+    masses = set(re.findall(r"(?<!\d)2\d\d(?!\d)", " ".join(words(CORRECTION.sub("", title)))))
     if found := [name for name, own in MASSES.items() if own == masses]:
         return found[0]
-    short = SHORT.search(title) if has(title, AGE) or "/" in title else None
+    short = SHORT.search(title) if has(title, AGE | {"t"}) or "/" in title else None
     return next((n for n in MASSES if short and set(n) == set(short.groups())), None)
 
 

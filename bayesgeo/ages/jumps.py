@@ -8,7 +8,7 @@ has an entry for each, and each entry is split or born by itself.
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -45,6 +45,30 @@ def _uniforms(key: PRNGKeyArray, program: Program, place: int) -> tuple[Array, A
     shape = program.structure.latent["weight"].shape[1:]
     numbers = jax.random.uniform(key, (7 + math.prod(shape),), np.float32)
     return numbers[:8], numbers[np.r_[place, 8 : len(numbers)]].astype(float).reshape(shape)
+
+
+class _Anywhere(NamedTuple):
+    """Where a newborn goes if not at a grain: normal in age, or for counts in its logarithm."""
+
+    middle: Array
+    width: Array
+    in_logs: bool
+
+    @classmethod
+    def of(cls, grains: Grains) -> "_Anywhere":
+        if grains.counts is None:
+            return cls(grains.middle, grains.span, False)
+        low, high = jnp.log(grains.youngest), jnp.log(grains.oldest)
+        return cls((low + high) / 2, (high - low) / 3, True)
+
+    def at(self, normal: Array) -> Array:
+        value = self.middle + normal * self.width
+        return jnp.exp(value) if self.in_logs else value
+
+    def density(self, age: Array) -> Array:
+        if self.in_logs:
+            return norm.pdf(jnp.log(age), self.middle, self.width) / age
+        return norm.pdf(age, self.middle, self.width)
 
 
 def _logistic_density(value: Array, scale: Any) -> Array:
@@ -199,7 +223,7 @@ class LightBirthDeath(_MixtureJump):
             log_birth += norm.logpdf(log_spread, *_spread_law(position)) - log_spread
         centre, spread = part["position"], part.get("spread", 0.0)
         near = component_density(grains.age, grains.error, centre, spread).mean()
-        wide = norm.pdf(centre, grains.middle, grains.span)
+        wide = _Anywhere.of(grains).density(centre)
         log_birth += jnp.log(AT_A_GRAIN * near + (1 - AT_A_GRAIN) * wide)
         return jnp.log((count + 1) / (part["weight"].sum() * frailty)) - log_birth
 
@@ -218,7 +242,7 @@ class LightBirthDeath(_MixtureJump):
         part["position"] = jnp.where(
             uniform[4] < AT_A_GRAIN,
             age + normal[1] * width,
-            grains.middle + normal[1] * grains.span,
+            _Anywhere.of(grains).at(normal[1]),
         )
         frailty = self._frailty(position).sum() + 1 / part["weight"].sum()
         return Proposal(position.append("k", part), 0.0, (part, count, total, frailty))

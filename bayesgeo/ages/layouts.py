@@ -88,6 +88,12 @@ def _split(table: Table) -> Table:
         title = table.header[index]
         if mostly(lambda cell: bool(PLUS_OR_MINUS.fullmatch(text(cell))), table.rows, index):
             table = _narrowed(table, [i for i in range(len(table.header)) if i != index])
+        elif headers.is_error(title) and mostly(lambda c: text(c)[:1] == "±", table.rows, index):
+            rows = [
+                (n, [*r[:index], text(r[index]).lstrip("± "), *r[index + 1 :]])
+                for n, r in table.rows
+            ]
+            table = replace(table, rows=rows)
         elif _is_joint(title) and mostly(lambda c: "±" in words(text(c)), table.rows, index):
             name = f"{PLUS_OR_MINUS.split(title)[0]}{headers.unit(title) or ''}".strip()
             rows = []
@@ -103,8 +109,16 @@ def _qualified(table: Table) -> Table:
     """With a title such as ``206Pb/238U`` or ``Best`` joined to the plain ``Age`` under it."""
     header, over = list(table.header), ""
     cells = [text(cell) for cell in table.above[-1][1]] if table.above else []
+    cells += [""] * len(header)
+    for index, title in enumerate(header):
+        if (
+            words(cells[index])
+            and set(words(cells[index])) <= headers.NEUTRAL - headers.AGE
+            and headers.is_error(title)
+        ):
+            header[index] = f"{title} ({cells[index]})"
     for index, title in enumerate(header if sum(map(bool, cells)) > 1 else ()):
-        over = (cells[index] if index < len(cells) else "") or over
+        over = cells[index] or over
         qualifies = headers.system(over) or has(over, {"best", "preferred"})
         if qualifies and headers.is_age(title) and not headers.system(title):
             header[index] = f"{over} {title}"

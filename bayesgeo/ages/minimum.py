@@ -98,5 +98,5 @@ def fit_minimum(
 
     kept = thinned(result, len(age), POINTWISE_DRAWS)
     each = Batched(pointwise, logs)({name: flat(values) for name, values in kept.items()})
-    result["log_likelihood"] = over_draws({"age": each}, kept).rename(age_dim_0="grain")
+    result["log_likelihood"] = over_draws({"age": each - logs[0]}, kept).rename(age_dim_0="grain")
     return result

@@ -22,7 +22,9 @@ from bayesgeo.parts.variable_plate import variable_plate, with_event_axes
 # freedom, which is all but normal, to 3, where the variance is still finite.
 FORMS = {"skew": (-1.0, 1.0), "tail": (1 / 50, 1 / 3)}
 
-COUNT_MARGIN = 3.0  # Peaks of counts lie within this factor of the grains' own ages.
+# Peaks of counts lie within this factor of the grains' own ages, or are old enough to leave this
+# many tracks in all the grains that have none.
+COUNT_MARGIN, FEWEST_TRACKS = 3.0, 0.02
 
 # Richardson and Green's alpha and g.
 PRECISION_SHAPE, RATE_SHAPE = 2.0, 0.2
@@ -77,7 +79,11 @@ class Grains(NamedTuple):
         added = 0, padding(age.size)
         youngest, oldest = (age - error).min(), (age + error).max()
         if counts is not None:
-            youngest, oldest = age[0] / COUNT_MARGIN, age[-1] * COUNT_MARGIN
+            spontaneous, induced, scale = np.transpose(counts)
+            # Together, grains with no track speak of ages far below that of any one.
+            rate = (induced * scale)[spontaneous == 0].sum()
+            youngest = 1 / max(COUNT_MARGIN / age[0], rate / FEWEST_TRACKS)
+            oldest = age[-1] * COUNT_MARGIN
         rows = np.pad(order, added, "wrap")
         least_position = max(2 * youngest - oldest, 0.0 if age[0] >= 0 else -np.inf)
         fields: Any = (

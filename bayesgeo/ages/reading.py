@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -51,42 +50,47 @@ def _reasons(left_out: dict[int, str]) -> list[str]:
     ]
 
 
-def _median_age(part: Part, rows: list[Row], reading: Reading) -> float:
-    ages = values.measured(part.table, rows, part.columns.ages[0], reading.sigma).in_ma[0]
-    return float(np.nanmedian(ages)) if np.isfinite(ages).any() else np.nan
-
-
 def _leave_out_references(
-    part: Part, rows: list[Row], names: list[str], reading: Reading, left_out: dict[int, str]
+    part: Part,
+    rows: list[Row],
+    names: list[str],
+    headed: dict[int, str],
+    reading: Reading,
+    left_out: dict[int, str],
 ) -> None:
+    """They may be known by their sample's name, their heading or their own label."""
     named: dict[str, list[Row]] = defaultdict(list)
     for name, row in zip(names, rows, strict=True):
-        label = (
-            "" if part.columns.grain is None else grouping.stem(text(row[1][part.columns.grain]))
-        )
-        for own in dict.fromkeys([name, label] if row[0] not in left_out else ()):
+        label = "" if part.columns.grain is None else text(row[1][part.columns.grain])
+        stray = "" if name and label.startswith(name) else grouping.stem(label)
+        for own in {name, stray, headed[row[0]] or part.name} if row[0] not in left_out else ():
             named[own].append(row)
-    for name, group in named.items():
-        asked = any(same(name, wanted) for wanted in reading.samples)
-        if not asked and screening.is_reference(name, partial(_median_age, part, group, reading)):
-            left_out |= {number: f"of the reference material {name!r}" for number, _ in group}
+    for name, group in sorted(named.items()):
+        if (age := screening.reference_age(name)) and not any(
+            same(name, n) for n in reading.samples
+        ):
+            ages = values.measured(part.table, group, part.columns.ages[0], reading.sigma).in_ma[0]
+            if screening.are_of_age(ages, age):
+                left_out |= {number: f"of the reference material {name!r}" for number, _ in group}
 
 
 def _groups(part: Part, default: str, reading: Reading) -> Iterator[Group]:
-    table, columns, left_out = part.table, part.columns, dict[int, str]()
-    headed = grouping.under_headings(table, columns, left_out)
-    dated = [index for pair in columns.ages for index in pair if index is not None]
+    table, left_out = part.table, dict[int, str]()
+    columns = grouping.settled(table, part.columns)
+    part, headed = part._replace(columns=columns), grouping.under_headings(table, columns, left_out)
     rows = [row for row in table.rows if row[0] in headed and row[0] not in left_out]
-    left_out |= {n: "with no age" for n, row in rows if all(row[index] == "" for index in dated)}
+    left_out |= {n: "with no age" for n, row in rows if all(row[i] == "" for i in columns.dated)}
     refuse_statistics(table, rows := [row for row in rows if row[0] not in left_out])
-    names, by_label = grouping.from_columns(table, rows, columns)
+    names, by_label = grouping.from_columns(table, rows, columns), columns.sample is None
     screening.screen(table, rows, left_out)
-    _leave_out_references(part, rows, names, reading, left_out)
+    _leave_out_references(part, rows, names, headed, reading, left_out)
 
     kept = [(name, row) for name, row in zip(names, rows, strict=True) if row[0] not in left_out]
     prefixes = list(dict.fromkeys(name for name, _ in kept))
-    # A heading or a title outranks what labels begin with, and one beginning names no sample.
-    unnamed = by_label and (len(prefixes) == 1 or any(headed.values()))
+    # Headings name the samples, unless the labels part each heading's grains further.
+    pairs = {(headed[row[0]], name) for name, row in kept}
+    finer = len(prefixes) == len(pairs) > len({heading for heading, _ in pairs})
+    unnamed = by_label and not finer
     groups: dict[str, list[Row]] = defaultdict(list)
     for name, row in kept:
         given = "" if reading.one_sample else headed[row[0]] if unnamed else name

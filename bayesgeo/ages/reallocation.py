@@ -100,7 +100,11 @@ class Reallocation(Move):
             share += sum_by(cell, grains.counted * exponentials, share.size).reshape(share.shape)
         weight = share * total.sum(0) / share.sum(0) + in_use(~active, position["weight"])
         members = by_component(1.0)
-        error_variance = by_component(grains.error**2) / jnp.maximum(members, 1)
+        in_logs = grains.counts is not None
+        error, span = grains.error, grains.span
+        if in_logs:
+            error, span = error / grains.age, jnp.log(grains.oldest / grains.youngest)
+        error_variance = by_component(error**2) / jnp.maximum(members, 1)
 
         def log_target(shape: Values) -> Float[Array, " slot"]:
             density = likelihood(grains, **shape, component=component)
@@ -109,7 +113,10 @@ class Reallocation(Move):
 
         def step(carry: tuple[Values, Array], numbers: Array) -> tuple[Any, None]:
             shape, current = carry
-            new, log_ratio = self._perturb(shape, numbers[1:], members, error_variance, grains.span)
+            new, log_ratio = self._perturb(shape, numbers[1:], members, error_variance, span)
+            if in_logs:
+                log_ratio = new["position"] - shape["position"]
+                new["position"] = shape["position"] * jnp.exp(log_ratio)
             proposed = log_target(new)
             accepted = active & accept(proposed - current + log_ratio, numbers[0])
             return select(accepted, (new, proposed), carry), None

@@ -1,5 +1,6 @@
 """The ages and errors in some rows: their unit and level, the best age, and discordance."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +12,15 @@ from bayesgeo.ages.headers import YEARS, has
 from bayesgeo.ages.options import DISCORDANCE, Reading
 from bayesgeo.tables.nulls import NINES
 from bayesgeo.tables.numbers import numbers
-from bayesgeo.tables.table import Row, Table, text
+from bayesgeo.tables.table import Row, Table
 
 EARTH = 4.6e9  # Years.
 LEAST_CODE = 9999  # A smaller row of nines may be an age.
+ABSOLUTE = {"abs", "absolute"}
+ABOUT_ERRORS = (headers.ERROR - headers.SIGMA) | {"quoted", "given", "reported"}
+# A remark with any of these may be of other errors than those of the grains' ages.
+ABOUT_MORE = headers.SYSTEMATIC | {"ratio", "ratios", "95", "mean", "means", "within", "overlap"}
+ABOUT_MORE |= {"concordant", "discordant", "rejected", "excluded", "omitted", "cutoff", "ellipses"}
 
 
 class Ages(NamedTuple):
@@ -29,25 +35,30 @@ class Ages(NamedTuple):
         return np.array(self[:2]) * YEARS[self.unit] / YEARS["Ma"]
 
 
-def _remarks(table: Table) -> list[tuple[int, str]]:
-    """Titles and footnotes. An empty cell parts those that share a row."""
-    lines = (
-        (n, " ".join(text(cell) or "\n" for cell in row))
-        for n, row in [*table.above, *table.footnotes]
-    )
-    return [(number, part) for number, line in lines for part in line.split("\n") if part.strip()]
-
-
 def _remarked_sigma(table: Table) -> tuple[float, str] | None:
-    """The one level that the text about a table gives to its errors."""
-    found = {}
-    for number, remark in _remarks(table):
-        others = has(remark, headers.SYSTEMATIC | {"ratio", "ratios"})
-        if has(remark, headers.ERROR - headers.SIGMA) and (has(remark, headers.AGE) or not others):
-            found |= dict.fromkeys(headers.stated_sigmas(remark), f"row {number}")
-            if others or has(remark, {"95"}):
-                return None
-    return found.popitem() if len(found) == 1 else None
+    """The level that the text about a table plainly gives its errors, if it gives no other."""
+    levels, plain = set[float](), None
+    for number, remark in table.remarks:
+        if has(remark, headers.SYSTEMATIC | {"ratio", "ratios"}) and not has(remark, headers.AGE):
+            continue
+        levels |= (stated := headers.stated_sigmas(remark))
+        if stated and has(remark, ABOUT_ERRORS) and not has(remark, ABOUT_MORE):
+            plain = f"row {number}"
+    return (levels.pop(), plain) if plain and len(levels) == 1 else None
+
+
+def _is_relative(table: Table, column: int) -> bool:
+    if headers.is_relative(title := table.header[column]):
+        return True
+    for number, remark in table.remarks * (not headers.unit(title) and not has(title, ABSOLUTE)):
+        if (
+            has(remark, ABOUT_ERRORS)
+            and re.search(r"(?i)(?<![\d\s])\s*(%|percent)|relative", remark)
+            and not has(remark, ABOUT_MORE)
+        ):
+            message = f"row {number} speaks of relative errors. Put (%) or (abs) in this title."
+            raise table.error(message, column=column)
+    return False
 
 
 def _level(table: Table, column: int, given: int | None) -> tuple[float, str]:
@@ -69,9 +80,9 @@ def _level(table: Table, column: int, given: int | None) -> tuple[float, str]:
 def _unit(table: Table, pair: Pair) -> str | None:
     """That of the column, of its error, or else of all that the text about it says of ages."""
     own = (headers.unit(table.header[index]) for index in pair if index is not None)
-    remarks = (remark for _, remark in _remarks(table) if has(remark, {"ages"}))
+    remarks = (remark for _, remark in table.remarks if has(remark, {"ages"}))
     # A number before a unit makes it a quantity, as in "ages over 1.0 Ga".
-    said = {headers.unit(r) for r in remarks if not any(map(str.isdigit, r))} - {None}
+    said = {headers.unit(r) for r in remarks if not any(map(str.isdigit, r))} - {None, "yr"}
     return next(filter(None, own), None) or (said.pop() if len(said) == 1 else None)
 
 
@@ -81,8 +92,8 @@ def describe(table: Table, pair: Pair, given: int | None) -> str:
     if pair.error is None:
         return f"{ages}, taken as exact since the file holds no errors"
     level, place = _level(table, pair.error, given)
-    kind = "percent" if headers.is_relative(title := table.header[pair.error]) else "absolute"
-    return f"{ages}, with {kind} {level:g}σ errors (by {place}) from {title!r}"
+    kind = "percent" if _is_relative(table, pair.error) else "absolute"
+    return f"{ages}, with {kind} {level:g}σ errors (by {place}) from {table.header[pair.error]!r}"
 
 
 def has_unit(table: Table, columns: Columns) -> bool:
@@ -101,7 +112,9 @@ def measured(table: Table, rows: list[Row], pair: Pair, given: int | None) -> Ag
     title, (level, _) = table.header[pair.error], _level(table, pair.error, given)
     scale = YEARS[headers.unit(title) or unit] / YEARS[unit]
     return Ages(
-        age, values[1] / level * (np.abs(age) / 100 if headers.is_relative(title) else scale), unit
+        age,
+        values[1] / level * (np.abs(age) / 100 if _is_relative(table, pair.error) else scale),
+        unit,
     )
 
 
@@ -157,7 +170,7 @@ def chosen(
             n: measured(table, rows, pair, reading.sigma) for n, pair in columns.systems.items()
         }
         young, old = each["68"].in_ma, each["76"].in_ma
-        is_old = young[0] >= reading.cutoff
+        is_old = np.where(np.isnan(young[0]), old[0], young[0]) >= reading.cutoff
         # Too little 207Pb has grown in a young grain to date it by lead alone.
         other = np.where(is_old, old, each["75"].in_ma if "75" in each else np.nan)
         with np.errstate(all="ignore"):

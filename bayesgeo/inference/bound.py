@@ -1,6 +1,5 @@
 """Sampling under a bound on k that is raised while it binds."""
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ from scipy import stats
 from bayesgeo.inference.checkpoints import Checkpoint
 from bayesgeo.inference.driver import MINUTES, sample
 from bayesgeo.inference.kernels import ReversibleJump
+from bayesgeo.inference.lanes import clock
 from bayesgeo.inference.schedule import Condition
 from bayesgeo.posterior.diagnostics import collected_doubts, doubt
 from bayesgeo.posterior.draws import count_prior
@@ -44,7 +44,7 @@ def sample_under_bound(
     ``stop`` applies once the bound can rise no more. ``fault`` says what else is wrong with a
     result whose bound binds, if anything.
     """
-    deadline = time.monotonic() + 60 * max_minutes
+    deadline = clock() + 60 * max_minutes
     options["checkpoint"] = Checkpoint.of(options.get("checkpoint"))
 
     def too_low(draws: Mapping[str, np.ndarray]) -> bool:
@@ -53,13 +53,13 @@ def sample_under_bound(
 
     while True:
         may_rise = largest is not None and bound < largest
-        options["max_minutes"] = max(deadline - time.monotonic(), 0) / 60
+        options["max_minutes"] = max(deadline - clock(), 0) / 60
         with collected_doubts() as doubts:
             options |= {"stop": too_low if may_rise else stop, "annotate": False}
             result = sample(kernel(bound), data, **options)
         binds = any((result["posterior"][name] == bound).mean() > BINDING for name in counts)
         may_rise &= "interrupted" not in result.attrs
-        if not (binds and largest and may_rise and time.monotonic() < deadline):
+        if not (binds and largest and may_rise and clock() < deadline):
             break
         bound = min(2 * bound, largest)
 

@@ -10,6 +10,7 @@ import time
 import warnings
 import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -169,6 +170,18 @@ class Checkpoint:
     def of(cls, given: "str | Path | Checkpoint | None") -> "Checkpoint | None":
         return given if given is None or isinstance(given, Checkpoint) else cls(given)
 
+    def cores(self, wanted: int) -> int:
+        """The number that its chains were first shared among, as states are saved by group."""
+        if earlier := next(self.folder.glob("cores-*"), None):
+            return int(earlier.name.removeprefix("cores-"))
+        self._note(self.folder / f"cores-{wanted}")
+        return wanted
+
+    def _note(self, path: Path) -> None:
+        with suppress(OSError):  # The first save will say that the disk is full.
+            self.folder.mkdir(parents=True, exist_ok=True)
+            path.touch()
+
     def stage(self, witness: Any) -> Path:
         """The folder of the next set. ``witness`` is its data and its first block, which any change
         to the model, the moves, the seed or the arithmetic would alter."""
@@ -185,7 +198,6 @@ class Checkpoint:
                 )
             shutil.rmtree(other)
         if self._mark:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            self._mark.touch()
+            self._note(self._mark)
         self._stage += 1
         return own

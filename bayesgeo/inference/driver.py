@@ -1,7 +1,6 @@
 """`bg.sample`: from a model to a converged posterior in ArviZ's layout."""
 
 import math
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -17,6 +16,7 @@ from bayesgeo.inference.chains import BLOCK, Chains, Kernel
 from bayesgeo.inference.checkpoints import Checkpoint
 from bayesgeo.inference.cores import on_accelerator, usable_cores
 from bayesgeo.inference.kernels import Metropolis, ReversibleJump, Sweeps
+from bayesgeo.inference.lanes import clock
 from bayesgeo.inference.nuts import Nuts
 from bayesgeo.inference.prior import require_proper
 from bayesgeo.inference.progress import Progress
@@ -174,6 +174,7 @@ def sample(
     if rungs and simulated_annealing:
         raise ValueError("Choose tempering or annealing, not both.")
     cores, checkpoint = cores or usable_cores(), Checkpoint.of(checkpoint)
+    cores = checkpoint.cores(cores) if checkpoint else cores
     room = MOST_ON_ACCELERATOR if on_accelerator() else MOST_CHAINS_A_CORE * cores
     affordable = min(2 ** math.floor(math.log2(ess / ESS_A_CHAIN)), room)
     warmup = _fixed_warmup(num_warmup)
@@ -194,7 +195,7 @@ def sample(
                 kernel = Tempered(sweeping_kernel(model, arguments), rungs)
             count = num_chains or int(max(FEWEST_CHAINS, 0 if rungs else affordable))
             chains = Chains(kernel, arguments, *share_chains(count, cores), seed, pool, checkpoint)
-            began = began or time.monotonic()
+            began = began or clock()
             budget = Budget(began + 60 * max_minutes, max_sweeps or math.inf)
             fixed = num_warmup is not None or isinstance(kernel, Nuts | Annealed)
             warm_up(chains, warmup if fixed else None, budget, progress, stop)
@@ -219,7 +220,7 @@ def sample(
 
     settings["warmup_sweeps"] = warmed + sampled.discarded_sweeps
     settings |= {"interrupted": 1} if sampled.interrupted else {}
-    settings["sampling_time"] = time.monotonic() - began
+    settings["sampling_time"] = clock() - began
     result = assemble(chains, sampled, arguments, settings)
     if annotate:
         with jax.enable_x64():

@@ -5,6 +5,7 @@ are waiting for a block of draws, one call makes the blocks of all whose data ha
 """
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from queue import SimpleQueue
@@ -43,6 +44,10 @@ class Request(NamedTuple):
     adapting: bool
 
 
+class Evicted(BaseException):
+    """Ends the fits of a bucket that failed. Each is run again alone, to fail only by itself."""
+
+
 def _spare_bytes(layout: Layout) -> float:
     statistics = jax.local_devices()[0].memory_stats() or {}  # A CPU keeps none.
     return MEMORY_SHARE * statistics.get("bytes_limit", np.inf) / layout.processes
@@ -55,7 +60,7 @@ class Bucket:
         devices = jax.local_devices()
         mesh, by_lane = Mesh(np.array(devices), ("lane",)), PartitionSpec("lane")
         sharding = NamedSharding(mesh, by_lane)
-        self._data = self._states = None
+        self.clear()
 
         def one(data: Any, states: Any, adapting: Any) -> Any:
             return run(data, states, 1, adapting)
@@ -85,6 +90,10 @@ class Bucket:
             each = max(int(0.9 * each * _spare_bytes(layout) / needed), 1)
         self._stack, self._take = jax.jit(stack, **placed), jax.jit(take)
         self._put = jax.jit(put, donate_argnums=0, **placed)
+
+    def clear(self) -> None:
+        self._data: Any = None
+        self._states: Any = None
 
     def __call__(self, data: Any, states: Any, thinning: int, adapting: bool) -> tuple[Seat, Any]:
         """Waits for one fit's block. Lanes thin differently, so each is thinned here."""
@@ -125,6 +134,7 @@ class Fit(threading.Thread):
     def __init__(self, work: Callable[[], Any], layout: Layout) -> None:
         super().__init__(daemon=True)
         self.work, self.layout = work, layout
+        self.seconds = self.resumed = 0.0  # Spent on it before now, and when that was.
         self.inbox, self._outbox = SimpleQueue[Any](), SimpleQueue[Any]()
         self.start()
 
@@ -144,14 +154,36 @@ class Fit(threading.Thread):
 
     def resume(self, answer: Any) -> Any:
         """Its next request, or what the work returned."""
+        self.resumed = time.monotonic()
         self.inbox.put(answer)
-        return _raised(self._outbox.get())
+        message = self._outbox.get()
+        self.seconds += time.monotonic() - self.resumed
+        return message if isinstance(message, Evicted) else _raised(message)
 
 
 def _raised(message: Any) -> Any:
     if isinstance(message, BaseException):
         raise message
     return message
+
+
+def clock() -> float:
+    """Seconds, which for a fit in a lane stand still while it waits on others."""
+    fit, now = threading.current_thread(), time.monotonic()
+    return fit.seconds + now - fit.resumed if isinstance(fit, Fit) else now
+
+
+def _serve(bucket: Bucket, requests: dict[Fit, Request]) -> dict[Fit, Any]:
+    began = time.monotonic()
+    try:
+        with jax.enable_x64():
+            served = dict(zip(requests, bucket.serve(list(requests.values())), strict=True))
+    except Exception:
+        bucket.clear()
+        return {fit: Evicted() for fit in requests}
+    for fit in filter(served.get, served):
+        fit.seconds += time.monotonic() - began
+    return {fit: answer for fit, answer in served.items() if answer}
 
 
 def current_layout() -> Layout | None:
@@ -174,12 +206,9 @@ def side_by_side(works: Sequence[Callable[[], Any]], layout: Layout) -> Iterator
                 if isinstance(message := fit.resume(answer), Request):
                     waiting[fit] = message
                 else:
-                    yield indices.pop(fit), message
+                    yield indices.pop(fit), fit.work() if isinstance(message, Evicted) else message
             for bucket in dict.fromkeys(request.bucket for request in waiting.values()):
-                fits = [fit for fit, request in waiting.items() if request.bucket is bucket]
-                with jax.enable_x64():
-                    served = bucket.serve([waiting[fit] for fit in fits])
-                answers |= {fit: own for fit, own in zip(fits, served, strict=True) if own}
+                answers |= _serve(bucket, {f: r for f, r in waiting.items() if r.bucket is bucket})
             waiting = {fit: request for fit, request in waiting.items() if fit not in answers}
     finally:
         for fit in indices:

@@ -1,6 +1,5 @@
 """How long chains warm up and sample: until they have converged, or the budget ends."""
 
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from bayesgeo.inference import stones
 from bayesgeo.inference.chains import BLOCK, Block, Chains
+from bayesgeo.inference.lanes import clock
 from bayesgeo.inference.progress import Progress
 from bayesgeo.posterior.diagnostics import R_HAT_LIMIT, disagree, monitored, passes, r_hat_and_ess
 
@@ -26,13 +26,13 @@ Condition = Callable[[Mapping[str, np.ndarray]], bool]
 
 @dataclass(frozen=True)
 class Budget:
-    """When to give up: a time on the monotonic clock, and a number of sweeps a chain."""
+    """When to give up: a time on the ``clock``, and a number of sweeps a chain."""
 
     deadline: float
     sweeps: float
 
     def spent(self, chains: Chains) -> bool:
-        return chains.sweeps >= self.sweeps or time.monotonic() > self.deadline
+        return chains.sweeps >= self.sweeps or clock() > self.deadline
 
 
 @dataclass

@@ -65,9 +65,11 @@ def _padded(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
             "Give bg.batch any other array as a keyword."
         )
     [count] = lengths
+    if "mask" not in kwargs and all(array.ndim > 1 for array in arguments.data if array.ndim):
+        raise InputError("Give this data set its own mask, in the shape of the observations.")
     rows = np.arange(count + padding(count))
     args, kwargs = arguments.join([a[rows % count] if a.ndim else a for a in arguments.data])
-    return args, kwargs | {"mask": kwargs.get("mask", True) & (rows < count)}
+    return args, kwargs | {"mask": (np.transpose(kwargs.get("mask", True)) & (rows < count)).T}
 
 
 class _Fitter:
@@ -113,6 +115,8 @@ def _work(fitter: _Fitter, name: str, data: Any, folder: Path, **driver: Any) ->
     with collected_doubts() as doubts:
         result = fitter(data, checkpoint=Checkpoint(folder / CHECKPOINT, fitter.token), **driver)
     result.attrs["name"] = str(name)
+    if "interrupted" in result.attrs:  # In a notebook. Its draws are in its checkpoint.
+        raise KeyboardInterrupt
     save_posterior(result, folder / POSTERIOR)
     return Outcome.of(convergence(result, doubts))
 

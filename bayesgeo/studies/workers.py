@@ -8,7 +8,7 @@ import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -102,10 +102,14 @@ def _dispatch(
         while queue or running:
             while queue and len(running) < count:
                 executor, (share, attempt) = idle.pop() if idle else start(), queue.popleft()
-                running[executor.submit(run, share)] = executor, share, attempt
+                try:
+                    running[executor.submit(run, share)] = executor, share, attempt
+                except BrokenExecutor:  # It died while it was idle.
+                    executor.shutdown(wait=False)
+                    queue.appendleft((share, attempt))
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 executor, share, attempt = running.pop(future)
-                if (error := future.exception()) is None:
+                if not (error := "cancelled" if future.cancelled() else future.exception()):
                     idle.append(executor)
                     yield from future.result()
                     continue

@@ -87,13 +87,15 @@ def _read_text(path: Path) -> list[Reading]:
     content = decoded(path)
     require_room(path, max(content.count("\n"), content.count("\r")), 1)
     lines = [line.strip(" \n") + "\n" for line in io.StringIO(content, newline=None)]
+    filled = [line for line in lines if line != "\n"]
+    spaced = 3 * sum(" " in line for line in filled) > len(filled)
     return [
         (
             _filled(list(csv.reader(lines, delimiter=mark, skipinitialspace=True))),
             mark,
         )
         for mark in SEPARATORS
-        if mark in content or mark == ","
+        if (spaced if mark == " " else mark in content or mark == ",")
     ]
 
 

@@ -1,7 +1,7 @@
 """Finds the table among a file's cells: its titles, a header of one row or two, and footnotes."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from bayesgeo.tables.files import opening, read_sheets, require_room
 from bayesgeo.tables.numbers import is_missing, is_number
-from bayesgeo.tables.table import InputError, Reading, Row, Table, listed, text
+from bayesgeo.tables.table import Cell, InputError, Reading, Row, Table, listed, text
 
 HEADER_WITHIN = 100
 NOTE = re.compile(r"(?i)[*†‡§¶#¹²³]|\(?[a-z0-9][.)] |(foot)?notes?\b|sources?\b")
@@ -120,10 +120,12 @@ def _continues(rows: list[Row], index: int) -> bool:
     """Whether the next row is more of a header: it has words where the one after has numbers."""
     if index + 2 >= len(rows) or any(map(is_number, lower := rows[index + 1][1])):
         return False
-    if not (any(lower[1:]) or UNIT.fullmatch(text(lower[0]).strip("()[]"))):
-        return False  # It heads the rows under it.
-    pairs = zip(lower, rows[index + 2][1], strict=False)
-    return any(is_number(value) and not is_missing(word) for word, value in pairs)
+    pairs = zip_longest(lower, _following(rows, index + 1), fillvalue="")
+    over = [text(word) for word, value in pairs if is_number(value)]
+    filled = [word for word in over if not is_missing(word)]
+    # Fewer words, unless they are units, head the rows under them.
+    units = any(BRACKETED.fullmatch(word) or UNIT.fullmatch(word) for word in filled)
+    return units or 2 * len(filled) > len(over)
 
 
 def _headers(reading: int, rows: list[Row], is_header: IsHeader) -> Iterator[Header]:
@@ -131,7 +133,9 @@ def _headers(reading: int, rows: list[Row], is_header: IsHeader) -> Iterator[Hea
     passes = [is_header(own) for own in titles]
     for index, own in enumerate(titles[:HEADER_WITHIN]):
         joined = []
-        if _continues(rows, index) and not passes[index + 1]:
+        # A row that is a header by itself joins only a fuller one.
+        fuller = passes[index] and own.count("") < titles[min(index + 1, len(titles) - 1)].count("")
+        if _continues(rows, index) and (fuller or not passes[index + 1]):
             joined = [_joined(*pair) for pair in zip_longest(own, titles[index + 1], fillvalue="")]
         if joined and is_header(joined):
             yield Header(not _leads_numbers(rows, index + 1), reading, index, 2, joined)
@@ -147,7 +151,8 @@ def _likeliest(headers: list[Header]) -> Header:
         for h in headers
         if h[:2] == first[:2] and sum(map(bool, h.titles)) > 2 * sum(map(bool, first.titles))
     )
-    return next(wider, first)
+    best = next(wider, first)
+    return next(h for h in headers if (h.reading, h.titles) == (best.reading, best.titles))
 
 
 def _headed(
@@ -179,6 +184,13 @@ def require_one(
     raise InputError(f"{path}: no row {verb}s {wanted}. Row {first[0]} holds {begins}.")
 
 
+def _following(rows: list[Row], index: int) -> Sequence[Cell]:
+    """The next row that is not a heading of one cell, unless the table has but one column."""
+    later = (cells for _, cells in rows[index + 1 : index + 5])
+    least = min(2, len(rows[index][1]))
+    return next((cells for cells in later if sum(cell != "" for cell in cells) >= least), ())
+
+
 def _leads_numbers(rows: list[Row], index: int) -> bool:
-    following = rows[index + 1][1] if index + 1 < len(rows) else ()
-    return sum(text(cell)[:1].isdigit() for cell in following) >= min(2, len(rows[index][1]))
+    numeric = (text(cell)[:1].isdigit() for cell in _following(rows, index))
+    return sum(numeric) >= min(2, len(rows[index][1]))

@@ -21,7 +21,11 @@ STYLES = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 PLAIN = {".": str.maketrans("−", "-", SPACERS + ","), ",": str.maketrans("−,", "-.", SPACERS + ".")}
 MISSING = {"", "-", "--", "–", "—", "nan", "-nan", "na", "n/a", "n.a.", "null", "none"}
 MISSING |= {"nd", "n.d.", "n.d", "#n/a", "#value!", "#div/0!", "#num!"}
-STATISTIC = re.compile(r"(grand |weighted )?(total|sum|mean|average|median)s?:?", re.IGNORECASE)
+STATISTIC = re.compile(
+    r"((grand|weighted|wtd?\.?) )?(total|sum|mean|average|median)s?(:| (age|date|of |[\d(]).*)?"
+    r"|(mda|ysg|concordia age)( .*|:)?",
+    re.IGNORECASE,
+)
 
 
 def refuse_statistics(table: Table, rows: Sequence[Row]) -> None:

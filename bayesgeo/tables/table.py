@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 Cell = str | float
 Row = tuple[int, Sequence[Cell]]  # Numbered from 1, as in a spreadsheet.
@@ -30,6 +31,13 @@ class Table:
     def sheet(self) -> str:
         found = re.search(r", sheet ['\"](.*)['\"]$", self.source)
         return found[1] if found else ""
+
+    @cached_property
+    def remarks(self) -> list[tuple[int, str]]:
+        """The titles and footnotes by row. An empty cell parts those that share one."""
+        rows = *self.above, *self.footnotes
+        lines = ((n, " ".join(text(cell) or "\n" for cell in row)) for n, row in rows)
+        return [(n, part.strip()) for n, line in lines for part in line.split("\n") if part.strip()]
 
     def error(self, message: str, row: int | None = None, column: int | None = None) -> InputError:
         place = "" if row is None else f", row {row}"

@@ -1,6 +1,5 @@
 """Sampling with as many time steps as prove to be needed, judged by a finer solver."""
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,6 +10,7 @@ import xarray as xr
 
 from bayesgeo.inference.checkpoints import Checkpoint
 from bayesgeo.inference.driver import MINUTES
+from bayesgeo.inference.lanes import clock
 from bayesgeo.posterior.batches import Batched
 from bayesgeo.posterior.diagnostics import doubt
 from bayesgeo.posterior.draws import flat, thinned
@@ -69,14 +69,14 @@ def resolved(
     **options: Any,
 ) -> xr.DataTree:
     """Run ``sample(steps, **options)``, doubling the steps while too coarse, unless ``fixed``."""
-    deadline = time.monotonic() + 60 * max_minutes
+    deadline = clock() + 60 * max_minutes
     options["checkpoint"] = Checkpoint.of(options.get("checkpoint"))
     while True:
-        result = sample(steps, max_minutes=max(deadline - time.monotonic(), 0) / 60, **options)
+        result = sample(steps, max_minutes=max(deadline - clock(), 0) / 60, **options)
         steps, error = 2 * result.attrs["steps"], result.attrs["step_error"]
         if error <= TOLERANCE or fixed or not result.attrs["converged"]:
             return result
-        if steps > MOST_STEPS or time.monotonic() + 2 * result.attrs["sampling_time"] > deadline:
+        if steps > MOST_STEPS or clock() + 2 * result.attrs["sampling_time"] > deadline:
             result.attrs["converged"] = 0
             doubt(
                 f"Not converged: finer time steps change the log likelihood by {error:.2f}. "

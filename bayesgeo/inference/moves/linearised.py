@@ -19,7 +19,7 @@ from bayesgeo.inference.moves.choice import uniform_index
 from bayesgeo.inference.moves.move import Move, Outcome, Proposal
 from bayesgeo.inference.position import Position
 from bayesgeo.inference.program import Program
-from bayesgeo.parts.among_chains import largest_among_chains
+from bayesgeo.parts.among_chains import agreed_among_chains
 
 BIRTH, DEATH, SHIFT, WALK_ONE, WALK_ALL = range(5)
 SHARES = np.array([0.2, 0.2, 0.3, 0.15, 0.15])
@@ -173,7 +173,7 @@ class LinearisedNodes(Move):
             mean += weight * (new - mean)
             return mean, mean @ mean.T + scatter
 
-        due = largest_among_chains((weight > 0).astype(int)) > 0
+        due = agreed_among_chains((weight > 0).astype(int)) > 0
         mean, information = jax.lax.cond(due, learn, lambda *same: same, *memory[:2])
         log_step = memory.log_step + (kind == WALK_ALL) * rate * (outcome.probability - 0.25) / 4
         return Learned(mean, information, log_step, memory.tries + 1)
