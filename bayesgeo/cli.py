@@ -14,7 +14,7 @@ from bayesgeo.changepoints.options import Prior, Shape
 from bayesgeo.facies.options import MethodName
 from bayesgeo.facies.options import Settings as Facies
 from bayesgeo.studies.command import given, option, with_common_options
-from bayesgeo.studies.study import Draft, read_study
+from bayesgeo.studies.drafts import Draft, read_study
 from bayesgeo.thermochron.options import Unsupported
 
 VECTORS = "--shape", "--spacing", "--origin", "--proportions"

@@ -27,8 +27,8 @@ class Timed(Exception):
 
 def fit(name, platform, **options):
     os.environ |= {"JAX_PLATFORMS": platform, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    from bayesgeo.studies.drafts import read_study
     from bayesgeo.studies.planning import jobs_of  # Only once the platform is chosen.
-    from bayesgeo.studies.study import read_study
 
     [job] = jobs_of(read_study(MODELS / name).checked({})[1])
     cores = {"cores": CORES} if platform == "cpu" else {}

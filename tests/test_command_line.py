@@ -69,7 +69,8 @@ def test_a_model_of_ones_own_runs_as_a_study():
 def test_several_samples_get_a_folder_each_and_their_text_stays_text():
     assert command(*PEAKS, "--out", "out", "--seed", 7).exit_code == 0
     assert sorted(path.name for path in Path().iterdir()) == ["grains.csv", "out"]
-    plain, hostile, table, index = sorted(Path("out").iterdir())
+    plain, hostile, table, index, stack = sorted(Path("out").iterdir())
+    assert "$x^$" in stack.read_text()
     assert list(pd.read_csv(table)["outcome"]) == ["converged"] * 2
     assert "<b>" not in index.read_text()
     assert (summary(plain)["name"], summary(hostile)["name"]) == ("A", HOSTILE)
@@ -138,7 +139,11 @@ def test_a_spent_budget_is_said_first_in_every_output():
         (["ages", "grains.csv", "--ess", "nan"], "", "ess"),
         (["ages", "grains.csv", "--out", "grains.csv"], "", "Cannot write"),
         (["run", "."], "model = ages", "line 1"),
-        (["run", "."], 'model = "ages"\ndata = "grains.csv"\nfamly = "normal"', "famly"),
+        (
+            ["run", "."],
+            'model = "ages"\ndata = "grains.csv"\nfamly = "normal"',
+            "did you mean 'family'",
+        ),
         (["run", "."], 'model = "lost.py"\ndata = "grains.csv"', "lost.py"),
         (["run", MODELS / "detrital_ages", "."], 'model = "ages"\ndata = "no.csv"', "no.csv"),
     ],
@@ -160,6 +165,24 @@ def test_bad_input_is_refused_without_loading_jax():
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout.split() == ["2", "False"]
+
+
+def test_every_example_is_checked_without_loading_jax():
+    studies = [
+        str(path.parent)
+        for path in MODELS.glob("*/study.toml")
+        if not (path.parent / "model.py").exists()
+    ]
+    script = (
+        "import sys\n"
+        "from bayesgeo.cli import app\n"
+        f"status = app(['run', '--check', *{studies}], standalone_mode=False)\n"
+        "print(status, 'jaxlib' in sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout.split()[-2:] == ["0", "False"]
+    assert done.stdout.count(" observations.") == len(studies)
+    assert not Path("results").exists()
 
 
 def test_folder_names_are_plain_and_distinct():

@@ -139,10 +139,10 @@ def test_shared_components_and_counts_are_calibrated(kind):
 
     kernel = bg.ReversibleJump(model, moves=fitting.moves(model), default_moves=False)
     assert miscalibration(kernel, (grains,), observe, summaries) < LIMIT
-    assert (
-        miscalibration(broken_kernel(model, jump_ratio_times(3.0)), (grains,), observe, summaries)
-        > LIMIT
-    )
+    split, birth, *rest = fitting.moves(model)
+    moves = [Broken(jump, jump_ratio_times(2.0), repeats=4) for jump in (split, birth)] + rest
+    broken = bg.ReversibleJump(model, moves=moves, default_moves=False)
+    assert miscalibration(broken, (grains,), observe, summaries) > LIMIT
 
 
 class SplitWithoutWeightInJacobian(SplitMerge):

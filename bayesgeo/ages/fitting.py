@@ -183,7 +183,7 @@ def sample_mixture(
         posterior = result["posterior"].to_dataset()
         *dims, by_sample = posterior["weight"].dims
         found = _with_pooled({"weight": posterior["weight"].to_numpy()}, grains)
-        result["posterior"] = posterior.drop_dims(by_sample).assign(
+        result["posterior"] = posterior.drop_dims([by_sample]).assign(
             weight=(dims, found["weight"]),
             proportion=([*dims, "sample"], found["proportion"]),
             sample=("sample", [str(name) for name in names]),

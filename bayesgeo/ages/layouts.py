@@ -89,7 +89,7 @@ def _split(table: Table) -> Table:
         if mostly(lambda cell: bool(PLUS_OR_MINUS.fullmatch(text(cell))), table.rows, index):
             table = _narrowed(table, [i for i in range(len(table.header)) if i != index])
         elif headers.is_error(title) and mostly(lambda c: text(c)[:1] == "±", table.rows, index):
-            rows = [
+            rows: list[Row] = [
                 (n, [*r[:index], text(r[index]).lstrip("± "), *r[index + 1 :]])
                 for n, r in table.rows
             ]
@@ -193,7 +193,7 @@ def _from_two_files(
             continue
         column = other.column(name)
         pairs = zip(ages.rows, other.rows, strict=True)
-        rows = [(n, [a[index], e[column]]) for (n, a), (_, e) in pairs]
+        rows: list[Row] = [(n, [a[index], e[column]]) for (n, a), (_, e) in pairs]
         if all(age == error for _, (age, error) in rows):
             notes.append(f"Left out: column {name!r}, which is the same in both files.")
             continue

@@ -87,13 +87,19 @@ def fit_minimum(
         raise ValueError(f"parameters must be 3 or 4; got {parameters!r}.")
     age, error = checked_positive(age, error)
     logs = np.log(age), error / age
-    result = sample(kernel(parameters), Grains.of(*logs), **options | {"annotate": False})
+    options["annotate"] = False
+    result = sample(kernel(parameters), Grains.of(*logs), **options)
     add_grains(result, Measured(age, error))
 
     def pointwise(logs: Any, draw: dict[str, Array]) -> Array:
         least = draw["log_minimum_age"]
         return log_density(
-            *logs, least, draw["proportion"], draw["dispersion"], least + draw.get("offset", 0)
+            logs[0],
+            logs[1],
+            least,
+            draw["proportion"],
+            draw["dispersion"],
+            least + draw.get("offset", 0),
         )
 
     kept = thinned(result, len(age), POINTWISE_DRAWS)

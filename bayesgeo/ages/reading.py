@@ -106,7 +106,7 @@ def _groups(part: Part, default: str, reading: Reading) -> Iterator[Group]:
 def _sample(group: Group, reading: Reading, notes: list[str]) -> Sample:
     (_, table, columns), name = group.part, group.name
     ages, discordant = values.chosen(table, group.rows, columns, reading)
-    left_out = {}
+    left_out = dict[int, str]()
     for reason, wrong in [("that are discordant", discordant), ("with no age", np.isnan(ages.age))]:
         left_out |= {group.rows[index][0]: reason for index in np.flatnonzero(wrong)}
     used = np.array([number not in left_out for number, _ in group.rows])

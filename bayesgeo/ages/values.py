@@ -182,7 +182,8 @@ def chosen(
                 used &= ~discordant & ~np.isnan(each[name].age)
                 require_possible(table, rows, columns.systems[name], each[name], used)
             unit = each["68"].unit
-            return Ages(*np.where(is_old, old, young) * YEARS["Ma"] / YEARS[unit], unit), discordant
+            age, error = np.where(is_old, old, young) * (YEARS["Ma"] / YEARS[unit])
+            return Ages(age, error, unit), discordant
     elif bounds:
         percent = _stated_discordance(table, rows)
         discordant = (percent < bounds[0]) | (percent > bounds[1])

@@ -71,7 +71,7 @@ class Bucket:
         def put(stacked: Any, lane: Any, *one: Any) -> Any:
             return jax.tree.map(lambda lanes, leaf: lanes.at[lane].set(leaf), stacked, one)
 
-        each, placed = -(-layout.lanes // len(devices)), {"out_shardings": sharding}
+        each = -(-layout.lanes // len(devices))
         while True:
             self.size = each * len(devices)
             shapes = jax.eval_shape(lambda *one: stack(*one), data, states, np.True_)
@@ -83,13 +83,13 @@ class Bucket:
                 check_vma=False,
             )
             self._run = compile_program(jax.jit(local, in_shardings=sharding).lower(*shapes))
-            use = self._run.memory_analysis()
+            use: Any = self._run.memory_analysis()
             needed = use.argument_size_in_bytes + use.output_size_in_bytes + use.temp_size_in_bytes
             if each == 1 or needed <= _spare_bytes(layout):
                 break
             each = max(int(0.9 * each * _spare_bytes(layout) / needed), 1)
-        self._stack, self._take = jax.jit(stack, **placed), jax.jit(take)
-        self._put = jax.jit(put, donate_argnums=0, **placed)
+        self._stack, self._take = jax.jit(stack, out_shardings=sharding), jax.jit(take)
+        self._put = jax.jit(put, donate_argnums=0, out_shardings=sharding)
 
     def clear(self) -> None:
         self._data: Any = None

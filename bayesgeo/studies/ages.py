@@ -130,7 +130,9 @@ def _shared(k: int | None, grains: pd.DataFrame, unit: str, result: xr.DataTree)
 
 def chosen_components(result: xr.DataTree, k: int | None) -> "bg.ages.Components":
     """Given ``k`` if any draw has it, and else the most probable."""
-    return bg.ages.components(result, k if (result["posterior"]["k"] == k).any() else None)
+    return bg.ages.components(
+        result, k if (result["posterior"]["k"].to_numpy() == k).any() else None
+    )
 
 
 def _shown(table: pd.DataFrame, unit: str) -> pd.DataFrame:

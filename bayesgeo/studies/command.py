@@ -10,7 +10,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 import bayesgeo as bg
-from bayesgeo.studies.study import Draft
+from bayesgeo.studies.drafts import Draft
 from bayesgeo.tables.table import InputError
 
 SECONDS_TO_CONNECT = 10

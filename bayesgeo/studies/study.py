@@ -1,8 +1,7 @@
 """A study: a model, its data and every setting, validated before anything runs."""
 
-import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -25,7 +24,7 @@ from bayesgeo.tables.table import InputError
 from bayesgeo.thermochron.options import Kinetic, Unsupported
 from bayesgeo.thermochron.options import Settings as ThermalSettings
 
-STUDY_FILE, MOST_POINTS = "study.toml", 20
+MOST_POINTS = 20
 
 Count = Annotated[int, Field(ge=1, le=LARGEST_BOUND)]
 Range = tuple[float, float]
@@ -242,31 +241,3 @@ def validate(settings: dict[str, Any], source: str, folder: Path = Path()) -> St
         if isinstance(files := dict(study).get(name), list):
             paths[name] = [folder / path for path in files]
     return study.model_copy(update=paths)
-
-
-class Draft(NamedTuple):
-    """A study as the user wrote it in ``source``, whose paths begin at ``folder``."""
-
-    name: str
-    settings: dict[str, Any]
-    source: str = "options"
-    folder: Path = Path()
-
-    def checked(self, sampler: dict[str, Any]) -> tuple[str, Study]:
-        """Its name and the study, with these settings of the sampler in place of its own."""
-        own = self.settings.get("sampler", {})
-        settings = self.settings | {"sampler": own | sampler if isinstance(own, dict) else own}
-        return self.name, validate(settings, self.source, self.folder)
-
-
-def read_study(path: Path) -> Draft:
-    """A study file, or the one in a folder."""
-    path = path / STUDY_FILE if path.is_dir() else path
-    try:
-        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    except ValueError as error:
-        raise InputError(f"{path} is not a study in TOML: {error}.") from error
-    name = path.resolve().parent.name if path.name == STUDY_FILE else path.stem
-    return Draft(name, settings, str(path), path.parent)
