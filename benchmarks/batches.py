@@ -15,7 +15,7 @@ import xarray as xr
 
 COMMAND = [Path(sys.executable).with_name("bayesgeo"), "ages"]
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-ALONE, ON_ONE_CORE, KILLS = 10, 30, 20
+ALONE, ON_ONE_CORE, KILLS = 6, 24, 20
 
 
 def write_samples(count, grains=(90, 110), spread=0.06):
@@ -35,11 +35,11 @@ def write_samples(count, grains=(90, 110), spread=0.06):
     return path
 
 
-def run(*arguments, cores=None):
+def run(*arguments, cores=None, command=COMMAND):
     """The wait, and the peak memory in MB of the command with its workers."""
     pinned = ["taskset", "-c", cores] if cores else []
     began, peak = time.monotonic(), 0
-    process = psutil.Popen([*pinned, *COMMAND, *arguments], **QUIET)
+    process = psutil.Popen([*pinned, *command, *arguments], **QUIET)
     while process.poll() is None:
         try:
             peak = max(peak, sum(p.memory_info().rss for p in [process, *process.children(True)]))
@@ -80,10 +80,15 @@ def cores():
 
 
 def memory():
-    """Small samples of discrete peaks, so that a thousand are soon done."""
+    """Small samples of discrete peaks through `bg.batch`, so that a thousand are soon done."""
+    script = (
+        "import sys, bayesgeo as bg\n"
+        "sets = {name: (s.age, s.error) for name, s in bg.ages.read(sys.argv[1]).items()}\n"
+        "bg.batch(bg.ages.fit, sets, sys.argv[2], family='zero-width')"
+    )
     for count in (100, 1000):
         path, out = write_samples(count, (20, 30), 0), f"peaks-{count}"
-        show("Peaks", count, *run(path, "--family", "zero-width", "--out", out), out)
+        show("Peaks", count, *run(path, out, command=[sys.executable, "-c", script]), out)
 
 
 def thousand():

@@ -13,8 +13,11 @@ from scipy import stats
 
 import bayesgeo as bg
 from bayesgeo.ages import Grains, Mixture, conjugate, fitting, simulate
+from bayesgeo.ages.clusters import clustered
+from bayesgeo.ages.exchange import Exchange
 from bayesgeo.ages.jumps import LightBirthDeath, SplitMerge
 from bayesgeo.ages.reallocation import Reallocation
+from bayesgeo.inference.moves.excursion import Excursion
 from bayesgeo.thermochron.decay import LAMBDA
 
 BOUND = 4
@@ -143,6 +146,43 @@ def test_shared_components_and_counts_are_calibrated(kind):
     moves = [Broken(jump, jump_ratio_times(2.0), repeats=4) for jump in (split, birth)] + rest
     broken = bg.ReversibleJump(model, moves=moves, default_moves=False)
     assert miscalibration(broken, (grains,), observe, summaries) > LIMIT
+
+
+def test_an_exchange_returns_the_prior_unless_it_is_broken():
+    model, grains, _, _ = setting("skew-normal")
+    move = Exchange(model.parameters, repeats=4)
+    assert drift(UnevenCount(model), [move], flat(grains)) < LIMIT
+
+    def without_jacobian(before, after):
+        return jnp.log(before["spread"] / after["spread"]).sum()
+
+    assert (
+        drift(UnevenCount(model), [Broken(move, without_jacobian, repeats=4)], flat(grains)) > LIMIT
+    )
+
+
+def test_an_excursion_keeps_the_posterior_however_rough_its_data():
+    model, grains, observe, (split, birth, *_) = setting("normal")
+
+    def rough(grains):
+        return (grains._replace(error=2 * grains.error, counted=grains.counted / 2),)
+
+    move = Excursion((birth, Exchange(model.parameters, repeats=2), split), rough, rounds=1)
+    assert drift(UnevenCount(model), [move], grains, observe=observe, sweeps=10) < LIMIT
+    always = Broken(move, lambda before, after: 1000.0)
+    assert drift(UnevenCount(model), [always], grains, observe=observe, sweeps=10) > LIMIT
+
+
+def test_clusters_keep_the_grains_and_leave_outliers_alone():
+    rng = np.random.default_rng(0)
+    age, error = (
+        np.append(rng.normal(1000, 200, 2000).round(), 50),
+        np.append(rng.uniform(10, 40, 2000), 1),
+    )
+    centre, _, size = clustered(age, error, 2016)
+    assert (size.sum(), size[centre == 50]) == (2001, 1)
+    assert centre @ size == pytest.approx(age.sum())
+    assert sorted(clustered(np.repeat([1.0, 9], 600), np.ones(1200), 1200)[2])[-3:] == [0, 600, 600]
 
 
 class SplitWithoutWeightInJacobian(SplitMerge):

@@ -11,7 +11,9 @@ import xarray as xr
 from jaxtyping import Array, PRNGKeyArray
 from numpy.typing import ArrayLike
 
+from bayesgeo.ages.clusters import clustered
 from bayesgeo.ages.conjugate import ConjugateUpdate
+from bayesgeo.ages.exchange import Exchange
 from bayesgeo.ages.jumps import LightBirthDeath, SplitMerge
 from bayesgeo.ages.model import Grains, Mixture, in_use
 from bayesgeo.ages.options import (
@@ -29,6 +31,7 @@ from bayesgeo.ages.relabelling import effective_sizes, relabel
 from bayesgeo.inference.bound import sample_under_bound
 from bayesgeo.inference.kernels import ReversibleJump
 from bayesgeo.inference.moves.birth_death import BirthDeath
+from bayesgeo.inference.moves.excursion import Excursion
 from bayesgeo.inference.moves.move import Move
 from bayesgeo.inference.moves.random_walk import RandomWalk
 from bayesgeo.inference.position import Position
@@ -38,21 +41,26 @@ from bayesgeo.posterior.draws import over_draws, thinned
 # The density must converge at this many grains, evenly spaced in rank.
 WATCHED_GRAINS = 16
 # From this many grains, components overlap and change slowly. Chains must be long, so there are
-# fewer of them, and each does more between two sums over all its components.
+# fewer of them, and most of their steps are taken among clusters of grains.
 LARGE, LARGE_CHAINS = 1000, 4
 
 
-def moves(model: Mixture, *, error_free: bool = False, large: bool = False) -> list[Move]:
-    """The moves of one sweep. ``error_free`` promises that every error is 0."""
+def moves(model: Mixture, *, error_free: bool = False, clustered: bool = False) -> list[Move]:
+    """The moves of one sweep. ``error_free`` promises that every error is 0, and ``clustered``
+    that the grains have ``clusters``."""
     parameters = model.parameters
-    jumps = [
-        SplitMerge(parameters, repeats=16 if large else 8),
-        LightBirthDeath(parameters, repeats=4),
-    ]
+    jumps: list[Move] = [SplitMerge(parameters, repeats=8), LightBirthDeath(parameters, repeats=4)]
+    if clustered:
+        inner = (
+            LightBirthDeath(parameters, repeats=4),
+            Exchange(parameters, repeats=8),
+            SplitMerge(parameters, repeats=16),
+        )
+        jumps.append(Excursion(inner, Grains.rough, rounds=12))
     if error_free and (model.family, model.priors) == ("normal", "richardson-green"):
         return [*jumps, ConjugateUpdate()]
-    walks = [RandomWalk(site, repeats=2) for site in model.hyperparameters]
-    return [*jumps, *walks, Reallocation(parameters, rounds=6 if large else 4)]
+    walks = [RandomWalk(site, repeats=8 if clustered else 2) for site in model.hyperparameters]
+    return [*jumps, *walks, Reallocation(parameters, rounds=4)]
 
 
 def _derived(position: Position, key: PRNGKeyArray) -> dict[str, Array]:
@@ -71,9 +79,9 @@ def _derived(position: Position, key: PRNGKeyArray) -> dict[str, Array]:
 
 
 @lru_cache(maxsize=8)
-def _kernel(model: Mixture, error_free: bool, tempered: bool, large: bool) -> ReversibleJump:
+def _kernel(model: Mixture, error_free: bool, tempered: bool, clustered: bool) -> ReversibleJump:
     """Kept, so that samples of like size share compiled code."""
-    sweep = moves(model, error_free=error_free and not tempered, large=large)
+    sweep = moves(model, error_free=error_free and not tempered, clustered=clustered)
     if tempered:  # Hot chains cannot reallocate.
         walks = (RandomWalk(site, repeats=8) for site in ("weight", *model.parameters))
         sweep += [BirthDeath("k", repeats=4), *walks]
@@ -158,9 +166,13 @@ def sample_mixture(
     if large and options.get("ess", LEAST_ESS) <= LEAST_ESS:
         options["num_chains"] = options.get("num_chains") or LARGE_CHAINS
 
+    data = Grains.of(*grains)
+    if large and family != "zero-width" and grains.error.any() and not (names or tempered):
+        data = data._replace(clusters=clustered(grains.age, grains.error, len(data.age)))
+
     def kernel(bound: int) -> ReversibleJump:
         model = Mixture(family, bound, priors, len(names) or 1)
-        return _kernel(model, not grains.error.any(), tempered, large)
+        return _kernel(model, not grains.error.any(), tempered, data.clusters is not None)
 
     def table_is_sound(draws: Mapping[str, np.ndarray]) -> bool:
         least = min(options.get("ess", LEAST_ESS), LEAST_ESS)
@@ -168,7 +180,7 @@ def sample_mixture(
 
     result = sample_under_bound(
         kernel,
-        Grains.of(*grains),
+        data,
         "max_components",
         DEFAULT_BOUND if max_components is None else max_components,
         LARGEST_BOUND if max_components is None else None,

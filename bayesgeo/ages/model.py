@@ -67,6 +67,7 @@ class Grains(NamedTuple):
     least_position: Float[Array, ""]
     counts: Float[Array, "grain 3"] | None = None
     sample: Int[Array, " grain"] | None = None
+    clusters: Float[Array, "3 cluster"] | None = None
 
     @classmethod
     def of(
@@ -94,6 +95,12 @@ class Grains(NamedTuple):
             *(None if own is None else np.asarray(own)[rows] for own in (counts, sample)),
         )
         return cls(*fields)
+
+    def rough(self) -> tuple["Grains"]:
+        """The model's arguments with ``clusters`` in place of the grains."""
+        assert self.clusters is not None
+        age, error, counted = self.clusters
+        return (self._replace(age=age, error=error, counted=counted),)
 
     def own(self, weight: Array) -> Array:
         """Of a component's weight in each sample, that in each grain's own."""

@@ -50,7 +50,7 @@ class Noise(NamedTuple):
     by_round: Float[Array, "round number slot"]
 
 
-def _fold(value: Array, low: float, high: float) -> Array:
+def fold(value: Array, low: float, high: float) -> Array:
     """Reflect at the bounds, which keeps a random walk symmetric."""
     return high - jnp.abs(high - low - jnp.abs(value - low))
 
@@ -143,5 +143,5 @@ class Reallocation(Move):
             if name in shape:
                 width = 0.4 * jax.lax.rsqrt(1 + 3 * members / GRAINS_TO_HALVE[name])
                 fraction = jnp.clip(step[name] * width, -1, 1)
-                new[name] = _fold(shape[name] + fraction * (high - low), low, high)
+                new[name] = fold(shape[name] + fraction * (high - low), low, high)
         return new, log_ratio
