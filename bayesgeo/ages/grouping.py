@@ -74,7 +74,7 @@ def under_headings(table: Table, columns: Columns, left_out: dict[int, str]) -> 
     labelled = [index for index in (columns.grain, columns.sample) if index is not None]
     shapes = {_shape(_plain(row, index)) for row in data for index in labelled}
     by_word = any(map(SAMPLE_HEADING.fullmatch, headings.values()))
-    names, stems = dict[int, str](), set[str]()
+    names, used, stems = dict[int, str](), set[str](), set[str]()
     name, reason, begun = "", "", False
     for row in table.rows:
         number, heading = row[0], headings[row[0]]
@@ -90,6 +90,7 @@ def under_headings(table: Table, columns: Columns, left_out: dict[int, str]) -> 
             if reason.startswith(REJECTS) and begun and own not in stems:
                 reason = ""
             names[number], begun = name, not reason or own in stems
+            used.add(name)
             if reason:
                 left_out[number] = reason
             else:
@@ -100,12 +101,12 @@ def under_headings(table: Table, columns: Columns, left_out: dict[int, str]) -> 
             reason, begun = f"{found} under {heading!r}", False
         elif KEPT_HEADING.match(heading) or columns.sample is not None:
             reason = reason if heading in stems else ""
-        elif (new := named[1] if named else heading) in names.values():
+        elif (new := named[1] if named else heading) in used:
             if not reason and new != name:
                 raise table.error(
                     f"the heading {new!r} recurs. Name the samples in a column.", number
                 )
-        elif named or not (name or names) or not (by_word or (name and name not in names.values())):
+        elif named or not (name or names) or not (by_word or (name and name not in used)):
             if names and not name:
                 names = dict.fromkeys(names, _title(table, heading, number))
             name, reason = new, ""
