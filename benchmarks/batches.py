@@ -98,7 +98,7 @@ def thousand():
 
 def kills():
     """Kills the command at a random moment after its start-up, and gives it again."""
-    arguments = [write_samples(1), "--family", "normal", "--ess", "8000", "--overwrite"]
+    arguments = [write_samples(1), "--family", "normal", "--ess", "5000", "--overwrite"]
     for _ in range(2):
         wait, _ = run(*arguments, "--out", "whole")
     whole, same, resumed = xr.load_datatree("whole/posterior.nc")["posterior"], 0, 0

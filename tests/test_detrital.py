@@ -57,7 +57,8 @@ def test_minimum_ages_agree_with_isoplotr_and_with_quadrature(shared, name):
     assert law_error(np.log(draws), exact) < LIMIT
 
 
-@pytest.mark.parametrize("parameters", [3, pytest.param(4, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("parameters", [3, 4])
 def test_minimum_ages_are_calibrated(parameters):
     logs = Grains.of(np.linspace(4, 5, 16), np.linspace(0.03, 0.15, 16))
 

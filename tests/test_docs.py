@@ -44,6 +44,7 @@ def test_the_examples_of_thermal_histories_run():
     assert 25 < cool < resistant < 100
 
 
+@pytest.mark.slow
 def test_the_example_of_regions_runs():
     names = run_examples("partitions.md")
     assert list(names["partitions"].groups(names["result"])["region"]) == [1, 1, 2, 2]

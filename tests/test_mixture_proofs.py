@@ -29,6 +29,10 @@ MODELS = {
     "zero-width": ("zero-width", "geological", False),
     "richardson-green": ("normal", "richardson-green", True),
 }
+# These two lie between the others, and share all their code.
+EVERY_MODEL = [
+    pytest.param(name, marks=[pytest.mark.slow] * name.endswith("normal")) for name in MODELS
+]
 
 
 class UnevenCount(Messenger):
@@ -65,7 +69,7 @@ def test_each_move_returns_the_prior(name, index):
     assert drift(UnevenCount(model), [moves[index]], flat(grains)) < LIMIT
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", EVERY_MODEL)
 def test_all_moves_together_return_the_prior(name):
     model, grains, _, moves = setting(name)
     assert drift(UnevenCount(model), moves, flat(grains), sweeps=15) < LIMIT
@@ -226,7 +230,7 @@ def statistics(draw):
     return [jnp.nansum(weight * value) if value.ndim else value for value in draw.values()]
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", EVERY_MODEL)
 def test_simulation_based_calibration(name):
     model, grains, observe, moves = setting(name)
     kernel = bg.ReversibleJump(model, moves=moves, default_moves=False)
@@ -249,7 +253,7 @@ AGE = np.array([96.0, 100, 103, 108, 121, 125, 131])
 ERROR = np.array([3.0, 2, 4, 3, 5, 2, 3])
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", EVERY_MODEL)
 def test_a_change_of_units_changes_nothing(name):
     family, priors, exact = MODELS[name]
     options = {"family": family, "priors": priors, "max_components": 6, "ess": 2000}
