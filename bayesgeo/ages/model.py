@@ -67,7 +67,7 @@ class Grains(NamedTuple):
     least_position: Float[Array, ""]
     counts: Float[Array, "grain 3"] | None = None
     sample: Int[Array, " grain"] | None = None
-    clusters: Float[Array, "3 cluster"] | None = None
+    clusters: Float[Array | np.ndarray, "3 cluster"] | None = None
 
     @classmethod
     def of(
@@ -99,7 +99,7 @@ class Grains(NamedTuple):
     def rough(self) -> tuple["Grains"]:
         """The model's arguments with ``clusters`` in place of the grains."""
         assert self.clusters is not None
-        age, error, counted = self.clusters
+        age, error, counted = jnp.asarray(self.clusters)
         return (self._replace(age=age, error=error, counted=counted),)
 
     def own(self, weight: Array) -> Array:
