@@ -111,7 +111,7 @@ class Chains:
     ) -> None:
         if not kernel.vectorised:  # A compiled loop over chains would take longer to compile.
             groups, width = groups * width, 1
-        layout = current_layout() if groups == 1 and arguments.signature else None
+        layout = current_layout() if groups == 1 else None
         compiled = kernel.compiled.get((arguments.signature, width, layout))
         if compiled is None:
             arguments = (bound := arguments.bind(kernel.model)).arguments
