@@ -68,14 +68,9 @@ def test_every_grain_is_read(shared, file, options, samples, grains):
 
 
 @pytest.mark.parametrize(
-    "file",
-    [
-        "laserchron_MR24-006.xlsx",
-        "laserchron_three_samples.xlsx",
-        "book_cliffs_large_n.xlsx",
-        "namib_ages.csv",
-    ],
+    ("file", "cure"),
+    [("book_cliffs_large_n.xlsx", "says 1 sigma"), ("namib_ages.csv", "--errors")],
 )
-def test_layouts_that_are_not_understood_are_refused(shared, file):
-    with pytest.raises(bg.InputError, match=file):
+def test_a_wrong_level_and_ages_with_no_errors_are_refused(shared, file, cure):
+    with pytest.raises(bg.InputError, match=f"{file}.*{cure}"):
         bg.ages.read(shared / "data/ages" / file, sigma=2)
