@@ -1,14 +1,21 @@
 """The manual's Python examples run as they are written."""
 
 import re
+import runpy
+from operator import attrgetter
 from pathlib import Path
 
+import lasio
 import matplotlib as mpl
 import numpy as np
+import pandas as pd
 import pytest
 
+import bayesgeo as bg
+
 mpl.use("agg")
-DOCS = Path(__file__).parents[1] / "docs"
+ROOT = Path(__file__).parents[1]
+DOCS = ROOT / "docs"
 
 
 def run_examples(*pages, first=False):
@@ -21,6 +28,46 @@ def run_examples(*pages, first=False):
             exec(example, names)
             assert names["result"].attrs["converged"]
     return names
+
+
+def test_the_model_in_the_readme_runs():
+    assert run_examples("../README.md")["result"].posterior["k"].min() >= 2
+
+
+def test_the_examples_of_ages_and_change_points_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    grains = pd.read_csv(ROOT / "models/detrital_ages/synthetic_ages.csv")
+    grains.assign(Sample="POR-2").to_csv("grains.csv", index=False)
+    assert run_examples("ages.md")["found"].k == 3
+    depth, gamma, density = pd.read_csv(ROOT / "models/changepoints/synthetic_log.csv").T.to_numpy()
+    log = lasio.LASFile()
+    for curve in [("DEPT", depth, "m"), ("GR", gamma, "API"), ("RHOB", density, "g/cm3")]:
+        log.append_curve(*curve)
+    log.write("well.las")
+    assert run_examples("changepoints.md")["result"].posterior["k"].min() > 1
+
+
+@pytest.mark.parametrize("page", ["api.md", "study_files.md"])
+def test_the_reference_is_that_of_the_source(page):
+    written = runpy.run_path(DOCS / "make_reference.py")["PAGES"][page]()
+    assert written == (DOCS / page).read_text("utf-8"), "Run python docs/make_reference.py."
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda p: p.name
+)
+def test_every_link_name_and_test_that_a_page_cites_exists(page):
+    text = page.read_text("utf-8")
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
+        path = page.parent / (target or page.name)
+        assert path.exists()
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", path.read_text("utf-8").lower())
+            assert anchor in [re.sub(r"[^\w -]", "", own).replace(" ", "-") for own in headings]
+    for name in re.findall(r"\bbg\.(\w+(?:\.\w+)?)", text):
+        attrgetter(name)(bg)
+    tests = "".join(path.read_text("utf-8") for path in ROOT.glob("tests/test_*.py"))
+    assert [n for n in re.findall(r"`(test_\w+)`", text) if f"def {n}(" not in tests] == []
 
 
 def test_the_examples_of_own_models_and_moves_run():

@@ -94,12 +94,14 @@ def plot_realization(
 
 
 def plot_most_likely(result: xr.DataTree, *, ax: Axes | None = None, **at: float) -> Axes:
+    """The commonest facies of each cell, in a slice such as ``z=4.5``."""
     return _show_facies(ax, cut := _cut(result, at), maps(cut)["most_likely"])
 
 
 def plot_probability(
     result: xr.DataTree, code: int, *, ax: Axes | None = None, **at: float
 ) -> Axes:
+    """The probability of one facies in each cell, in a slice such as ``z=4.5``."""
     ax, cut = axes_or_new(ax, result), _cut(result, at)
     chances = maps(cut)["probability"].sel(code=code)
     _show(ax, cut, chances, f"Probability of facies {code}", cmap="Blues", vmin=0, vmax=1)
@@ -107,6 +109,7 @@ def plot_probability(
 
 
 def plot_entropy(result: xr.DataTree, *, ax: Axes | None = None, **at: float) -> Axes:
+    """How uncertain each cell's facies is, in a slice such as ``z=4.5``."""
     ax, cut, most = axes_or_new(ax, result), _cut(result, at), np.log2(len(result.attrs["codes"]))
     _show(ax, cut, maps(cut)["entropy"], "Entropy (bits)", cmap="magma_r", vmin=0, vmax=most)
     return ax
