@@ -9,13 +9,12 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from bayesgeo.ages.options import Family, Priors
-from bayesgeo.changepoints.options import Prior, Shape
-from bayesgeo.facies.options import MethodName
-from bayesgeo.facies.options import Settings as Facies
+from bayesgeo.ages.choices import Family, Priors
+from bayesgeo.changepoints.choices import Prior, Shape
+from bayesgeo.facies.choices import MethodName
 from bayesgeo.studies.command import given, option, with_common_options
 from bayesgeo.studies.drafts import Draft, read_study
-from bayesgeo.thermochron.options import Unsupported
+from bayesgeo.thermochron.choices import Unsupported
 
 VECTORS = "--shape", "--spacing", "--origin", "--proportions"
 
@@ -250,10 +249,7 @@ def facies(
     method: Annotated[MethodName | None, option("Default: network, or gaussian.")] = None,
 ) -> list[Draft]:
     """Simulate facies on a grid, from a training image or a variogram, honouring the data."""
-    settings = given(
-        **{name: value for name, value in locals().items() if name in Facies.model_fields}
-    )
-    settings["model"] = "facies"
+    settings = given(**locals(), model="facies")
     name = (training_image or variogram or hard or Path("facies")).stem
     return [Draft(name, settings)]
 

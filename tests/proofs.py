@@ -138,7 +138,8 @@ def miscalibration(kernel, args, observe, statistics, *, datasets=300, draws=19,
         return truth, observe(own[1], program.draw(truth))
 
     ranks = truth_ranks(kernel, args, simulate, np.arange(datasets), statistics, draws, thinning)
-    return unevenness(*ranks, draws)
+    print(f"Unevenness {(found := unevenness(*ranks, draws)):.2f}")
+    return found
 
 
 def _probabilities(result, size):

@@ -185,6 +185,11 @@ def test_every_example_is_checked_without_loading_jax():
     assert not Path("results").exists()
 
 
+def test_help_loads_no_numerical_library():
+    script = "import sys, bayesgeo.cli; print(*{'numpy', 'pydantic'} & {*sys.modules})"
+    assert not subprocess.check_output([sys.executable, "-c", script]).strip()
+
+
 def test_folder_names_are_plain_and_distinct():
     assert folder_names(["a/b", "A_B", "..", "NUL"]) == ["a_b", "A_B-2", "_", "NUL_"]
 

@@ -11,19 +11,13 @@ import xarray as xr
 from jaxtyping import Array, PRNGKeyArray
 from numpy.typing import ArrayLike
 
+from bayesgeo.ages.choices import Family, Priors
 from bayesgeo.ages.clusters import clustered
 from bayesgeo.ages.conjugate import ConjugateUpdate
 from bayesgeo.ages.exchange import Exchange
 from bayesgeo.ages.jumps import LightBirthDeath, SplitMerge
 from bayesgeo.ages.model import Grains, Mixture, in_use
-from bayesgeo.ages.options import (
-    DEFAULT_BOUND,
-    LARGEST_BOUND,
-    Family,
-    Priors,
-    checked_grains,
-    checked_samples,
-)
+from bayesgeo.ages.options import DEFAULT_BOUND, LARGEST_BOUND, checked_grains, checked_samples
 from bayesgeo.ages.predictive import CURVE_DRAWS, Measured, mixture_densities, select_draws
 from bayesgeo.ages.reading import Sample
 from bayesgeo.ages.reallocation import Reallocation, allocate

@@ -26,7 +26,7 @@ from bayesgeo.inference.driver import sample
 from bayesgeo.inference.kernels import Metropolis
 from bayesgeo.inference.moves.slice import Slice
 from bayesgeo.posterior.batches import Batched
-from bayesgeo.posterior.draws import flat, over_draws, thinned
+from bayesgeo.posterior.draws import draws_of, over_draws, thinned
 
 POINTWISE_DRAWS = 1000
 
@@ -103,6 +103,6 @@ def fit_minimum(
         )
 
     kept = thinned(result, len(age), POINTWISE_DRAWS)
-    each = Batched(pointwise, logs)({name: flat(values) for name, values in kept.items()})
+    each = Batched(pointwise, logs)(draws_of(kept))
     result["log_likelihood"] = over_draws({"age": each - logs[0]}, kept).rename(age_dim_0="grain")
     return result

@@ -12,8 +12,9 @@ import numpyro.distributions as dist
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from numpy.typing import ArrayLike
 
+from bayesgeo.ages.choices import Family, Priors
 from bayesgeo.ages.families import component_density, count_likelihood, draw_true_ages
-from bayesgeo.ages.options import DEFAULT_BOUND, LARGEST_BOUND, PARAMETERS, Family, Priors
+from bayesgeo.ages.options import DEFAULT_BOUND, LARGEST_BOUND, PARAMETERS
 from bayesgeo.inference.arguments import padding
 from bayesgeo.parts.slot_sum import slot_sum
 from bayesgeo.parts.variable_plate import variable_plate, with_event_axes

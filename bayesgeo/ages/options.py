@@ -8,11 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from bayesgeo.ages.choices import Family, Priors
 from bayesgeo.tables.settings import Strict, wide
 from bayesgeo.tables.table import InputError
-
-Family = Literal["skew-t", "skew-normal", "normal", "zero-width"]
-Priors = Literal["geological", "richardson-green"]
 
 # The parameters that each family has besides its weight.
 PARAMETERS: dict[str, tuple[str, ...]] = {

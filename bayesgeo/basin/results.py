@@ -15,7 +15,7 @@ from bayesgeo.basin.tables import Tables
 from bayesgeo.basin.well import Well
 from bayesgeo.posterior.bands import quantiles
 from bayesgeo.posterior.batches import Batched, add_to_draws
-from bayesgeo.posterior.draws import flat, thinned
+from bayesgeo.posterior.draws import draws_of, thinned
 from bayesgeo.thermochron import results as thermochron
 
 AGES, PROFILE, PREDICTED_DRAWS, WIDTH = 201, 60, 1000, 16
@@ -75,7 +75,7 @@ def _add_predictions(result: xr.DataTree, model: HeatFlow, well: Well, data: Dat
         return jnp.exp(logs), paths, tracks
 
     kept = thinned(result, 1, PREDICTED_DRAWS).drop_dims(["age", "horizon"])
-    draws = {str(name): np.nan_to_num(flat(values)) for name, values in kept.items()}
+    draws = draws_of(kept, zeroed=True)
     reflectance, paths, tracks = Batched(predicted, data, tables, width=WIDTH)(draws)
     profile = _bands(reflectance, "depth", "reflectance_") | _bands(
         paths[:, 0], "depth", "temperature_"

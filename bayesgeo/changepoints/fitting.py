@@ -11,16 +11,10 @@ from jaxtyping import Array, PRNGKeyArray
 from numpy.typing import ArrayLike
 from scipy import stats
 
+from bayesgeo.changepoints.choices import Prior, Shape
 from bayesgeo.changepoints.model import ChangePoints
 from bayesgeo.changepoints.moves import LONG_SERIES, moves
-from bayesgeo.changepoints.options import (
-    DEFAULT_BOUND,
-    LARGEST_BOUND,
-    Checked,
-    Prior,
-    Shape,
-    checked_series,
-)
+from bayesgeo.changepoints.options import DEFAULT_BOUND, LARGEST_BOUND, Checked, checked_series
 from bayesgeo.changepoints.segments import Series
 from bayesgeo.changepoints.summaries import segments
 from bayesgeo.inference.bound import sample_under_bound

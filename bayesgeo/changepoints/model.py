@@ -10,7 +10,8 @@ import numpyro
 import numpyro.distributions as dist
 from jaxtyping import Array, Float
 
-from bayesgeo.changepoints.options import DEFAULT_BOUND, Prior, Shape
+from bayesgeo.changepoints.choices import Prior, Shape
+from bayesgeo.changepoints.options import DEFAULT_BOUND
 from bayesgeo.changepoints.segments import SHAPES, Ramps, Series, Steps
 from bayesgeo.inference.moves.boundaries import between, edges_of, running_sums
 from bayesgeo.parts.variable_plate import variable_plate

@@ -1,15 +1,13 @@
 """The choices and limits of a change-point model, apart from the model so as to need no JAX."""
 
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
+from bayesgeo.changepoints.choices import Shape
 from bayesgeo.tables.table import InputError
-
-Shape = Literal["steps", "ramps"]
-Prior = Literal["boundaries", "voronoi"]
 
 DEFAULT_BOUND, LARGEST_BOUND = 40, 640
 FEWEST_POINTS, MOST_POINTS, MOST_CURVES = 5, 200_000, 16

@@ -9,7 +9,8 @@ from jax.scipy.special import erfc, ndtri
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from bayesgeo.changepoints.beds import attention
-from bayesgeo.changepoints.options import Checked, Shape
+from bayesgeo.changepoints.choices import Shape
+from bayesgeo.changepoints.options import Checked
 
 SHORTEST_PADDING = 255
 # Past this many standard errors a normal's tail underflows, and is exp(-z^2 / 2) / z to 0.1%.

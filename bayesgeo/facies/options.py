@@ -7,12 +7,12 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from bayesgeo.facies.choices import MethodName
 from bayesgeo.facies.variogram import Variogram
 from bayesgeo.tables.settings import Strict
 from bayesgeo.tables.table import InputError, listed
 
 Format = Literal["gslib", "vtk", "csv"]
-MethodName = Literal["network", "gaussian", "ordered", "kriging", "annealing"]
 PropertyName = Annotated[str, Field(pattern=r"^[A-Za-z]\w{0,40}$")]
 REALIZATIONS = 20
 RESERVED = ("facies", "chain", "draw", "x", "y", "z")

@@ -22,9 +22,10 @@ from bayesgeo.partitions.priors import Prior, describe, prior_of
 from bayesgeo.partitions.site_moves import Repartition
 from bayesgeo.parts.histories import History
 from bayesgeo.posterior.batches import Batched
+from bayesgeo.posterior.draws import draws_of
 from bayesgeo.thermochron.likelihood import Solvers
 from bayesgeo.thermochron.measurements import Measurements
-from bayesgeo.thermochron.resolution import add_predictions, draws_of, resolved
+from bayesgeo.thermochron.resolution import add_predictions, resolved
 from bayesgeo.thermochron.samples import Sample
 
 # The histories of this many samples must converge, at this many times.

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import xarray as xr
 
-from bayesgeo.posterior.draws import flat
+from bayesgeo.posterior.draws import draws_of
 
 WIDTH = 64
 # How a function refuses to be traced.
@@ -58,7 +58,7 @@ def add_to_draws(
 ) -> None:
     """Store what ``function(*shared, draw, key)`` gives for each draw, along these ``dims``."""
     posterior = result["posterior"].to_dataset()
-    draws = {str(name): np.nan_to_num(flat(values)) for name, values in posterior.items()}
+    draws = draws_of(posterior, zeroed=True)
     leading = posterior.sizes["chain"], posterior.sizes["draw"]
 
     def one(*arguments: Any) -> Any:

@@ -26,6 +26,12 @@ def flat(values: xr.DataArray | xr.DataTree) -> np.ndarray:
     return array.reshape(math.prod(array.shape[:2]), *array.shape[2:])
 
 
+def draws_of(posterior: xr.Dataset, *, zeroed: bool = False) -> dict[str, np.ndarray]:
+    """Every quantity, flat. If ``zeroed``, with 0 in unused slots."""
+    draws = {str(name): flat(values) for name, values in posterior.items()}
+    return {name: np.nan_to_num(own) for name, own in draws.items()} if zeroed else draws
+
+
 def variable(result: xr.DataTree, name: str) -> xr.DataArray:
     """A quantity with a value in each draw, from whichever group has it."""
     groups = [

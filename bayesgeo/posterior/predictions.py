@@ -11,7 +11,15 @@ import xarray as xr
 
 from bayesgeo.posterior.batches import NEEDS_VALUES, Batched, take
 from bayesgeo.posterior.diagnostics import PROBABILITY, interval
-from bayesgeo.posterior.draws import FEWEST_DRAWS, MOST_VALUES, SLOT, flat, slots_in_use, variable
+from bayesgeo.posterior.draws import (
+    FEWEST_DRAWS,
+    MOST_VALUES,
+    SLOT,
+    draws_of,
+    flat,
+    slots_in_use,
+    variable,
+)
 
 VALUES_A_BATCH, WIDEST_BATCH = 2**18, 1024
 
@@ -20,7 +28,7 @@ Function = Callable[[Mapping[str, Any]], Any]
 
 def _evaluated(result: xr.DataTree, function: Function) -> Iterator[np.ndarray]:
     posterior = result["posterior"].to_dataset()
-    draws = {str(name): flat(values) for name, values in posterior.data_vars.items()}
+    draws = draws_of(posterior)
     counts = {name: values for name, values in draws.items() if name + SLOT in posterior.dims}
     counts |= {plate: used.ravel() for plate, used in slots_in_use(posterior).items()}
 

@@ -10,7 +10,7 @@ from jaxtyping import Array
 
 from bayesgeo.posterior.batches import Batched, take
 from bayesgeo.posterior.diagnostics import interval
-from bayesgeo.posterior.draws import flat
+from bayesgeo.posterior.draws import draws_of, flat
 from bayesgeo.stratigraphy import grids
 from bayesgeo.stratigraphy.blocking import Blocked
 from bayesgeo.stratigraphy.measurements import Measurements
@@ -77,7 +77,7 @@ def complete(
     result: xr.DataTree, model: SectionModel, data: Blocked, measurements: Measurements, count: int
 ) -> None:
     sites = [*model.others, *(site for curve in CURVES.values() for site in curve)]
-    draws = {site: np.nan_to_num(flat(result["posterior"][site])) for site in sites}
+    draws = draws_of(result["posterior"].to_dataset()[sites], zeroed=True)
     draws["number"] = np.arange(len(draws["k"]))
     _add_draws(result, model, data, measurements, draws)
     _add_sections(result, model, draws, count)

@@ -5,14 +5,15 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from bayesgeo.ages.options import LARGEST_BOUND, Family, Priors
+from bayesgeo.ages.choices import Family, Priors
+from bayesgeo.ages.options import LARGEST_BOUND
 from bayesgeo.ages.options import Reading as AgesReading
 from bayesgeo.basin.options import Reading as BasinReading
 from bayesgeo.basin.options import Settings as BasinSettings
 from bayesgeo.borehole.options import Reading as BoreholeReading
 from bayesgeo.borehole.options import Settings as BoreholeSettings
+from bayesgeo.changepoints.choices import Prior, Shape
 from bayesgeo.changepoints.options import LARGEST_BOUND as MOST_SEGMENTS
-from bayesgeo.changepoints.options import Prior, Shape
 from bayesgeo.facies.options import Settings as FaciesSettings
 from bayesgeo.partitions.options import Settings as PartitionSettings
 from bayesgeo.stratigraphy.basin import Basin
@@ -21,7 +22,8 @@ from bayesgeo.stratigraphy.options import Settings as SectionSettings
 from bayesgeo.stratigraphy.processes import Diffusion, Waves
 from bayesgeo.tables.settings import Strict
 from bayesgeo.tables.table import InputError
-from bayesgeo.thermochron.options import Kinetic, Unsupported
+from bayesgeo.thermochron.choices import Unsupported
+from bayesgeo.thermochron.options import Kinetic
 from bayesgeo.thermochron.options import Settings as ThermalSettings
 
 MOST_POINTS = 20

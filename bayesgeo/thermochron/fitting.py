@@ -20,13 +20,14 @@ from bayesgeo.inference.moves.random_walk import RandomWalk
 from bayesgeo.inference.position import Position
 from bayesgeo.parts.histories import History
 from bayesgeo.posterior.batches import Batched
+from bayesgeo.posterior.draws import draws_of
 from bayesgeo.thermochron import results
 from bayesgeo.thermochron.likelihood import Solvers
 from bayesgeo.thermochron.measurements import Measurements
 from bayesgeo.thermochron.model import ThermalHistory
 from bayesgeo.thermochron.options import LARGEST_BOUND, Settings
 from bayesgeo.thermochron.priors import Prior, describe, prior_of, top_down
-from bayesgeo.thermochron.resolution import add_predictions, draws_of, resolved
+from bayesgeo.thermochron.resolution import add_predictions, resolved
 from bayesgeo.thermochron.samples import Sample
 from bayesgeo.thermochron.steps import ascending
 

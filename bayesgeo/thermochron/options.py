@@ -10,7 +10,6 @@ from bayesgeo.tables.table import InputError
 TrackModel = Literal["ketcham2007", "ketcham1999", "laslett1987"]
 HeliumModel = Literal["rdaam", "farley2000", "zrdaam", "reiners2004"]
 Kinetic = Literal["dpar", "cl", "oh", "rmr0"]
-Unsupported = Literal["omit", "substitute"]
 Range = tuple[float, float]
 
 MINERALS = {

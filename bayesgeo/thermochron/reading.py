@@ -10,6 +10,7 @@ from bayesgeo.tables.files import WORKBOOKS, decoded, opening, read_sheets
 from bayesgeo.tables.finding import HEADER_WITHIN, read_table
 from bayesgeo.tables.table import InputError, Table, listed, same, text
 from bayesgeo.thermochron import blocks, qtqt
+from bayesgeo.thermochron.choices import Unsupported
 from bayesgeo.thermochron.columns import (
     COORDINATES,
     MEASURED,
@@ -19,7 +20,7 @@ from bayesgeo.thermochron.columns import (
     require_known,
     rows_of,
 )
-from bayesgeo.thermochron.options import Kinetic, Unsupported, require_choice
+from bayesgeo.thermochron.options import Kinetic, require_choice
 from bayesgeo.thermochron.samples import Sample, sample_of
 
 type Source = str | os.PathLike[str] | pd.DataFrame

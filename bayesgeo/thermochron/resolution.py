@@ -13,7 +13,7 @@ from bayesgeo.inference.driver import MINUTES
 from bayesgeo.inference.lanes import clock
 from bayesgeo.posterior.batches import Batched
 from bayesgeo.posterior.diagnostics import doubt
-from bayesgeo.posterior.draws import flat, thinned
+from bayesgeo.posterior.draws import draws_of, flat, thinned
 from bayesgeo.thermochron import results
 from bayesgeo.thermochron.measurements import Measurements
 from bayesgeo.thermochron.samples import Sample
@@ -21,10 +21,6 @@ from bayesgeo.thermochron.samples import Sample
 # Steps are doubled if a finer solver would change the log likelihood by this, from draw to draw.
 MOST_STEPS, FINER, TOLERANCE = 192, 3, 0.2
 PREDICTED_DRAWS, PATHS_AT_ONCE = 600, 8
-
-
-def draws_of(posterior: xr.Dataset) -> dict[str, np.ndarray]:
-    return {str(name): flat(values) for name, values in posterior.items()}
 
 
 def add_predictions(

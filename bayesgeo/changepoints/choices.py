@@ -1,0 +1,6 @@
+"""The words that its options take. `--help` lists them, and need load nothing else."""
+
+from typing import Literal
+
+Shape = Literal["steps", "ramps"]
+Prior = Literal["boundaries", "voronoi"]

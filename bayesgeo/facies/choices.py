@@ -1,0 +1,5 @@
+"""The words that its options take. `--help` lists them, and need load nothing else."""
+
+from typing import Literal
+
+MethodName = Literal["network", "gaussian", "ordered", "kriging", "annealing"]
