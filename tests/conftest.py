@@ -20,3 +20,14 @@ def shared():
 def own_compilation_cache(tmp_path_factory):
     """Keeps the command line's cache out of the user's folder."""
     jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Notebooks are long. Of a long test's cases, those that ``only`` leaves out are slow."""
+    for item in items:
+        if item.path.suffix == ".ipynb":
+            item.add_marker("long")
+        elif (mark := item.get_closest_marker("long")) and (only := mark.kwargs.get("only")):
+            if not item.callspec.id.startswith(tuple(only)):
+                item.add_marker("slow")

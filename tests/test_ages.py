@@ -73,6 +73,7 @@ def test_a_grain_that_no_allowed_component_can_reach_is_not_ignored():
     assert not found.attrs["converged"]
 
 
+@pytest.mark.long
 def test_a_default_bound_that_binds_is_raised():
     peaks = np.repeat(100.0 * np.arange(1, 33), 6) + np.random.default_rng(0).normal(0, 3, 192)
     found = bg.ages.fit(peaks, 3.0, family="zero-width")

@@ -135,6 +135,7 @@ def test_the_samplers_tables_agree_with_fine_steps(transient):
     np.testing.assert_allclose(np.exp(logs).T, fine, rtol=0.01)
 
 
+@pytest.mark.long
 def test_the_example_recovers_its_history(tmp_path):
     assert command("run", EXAMPLE, "--out", tmp_path).exit_code == 0
     found = summary(tmp_path)

@@ -46,6 +46,7 @@ def without_jacobian(before, after):
     return jnp.log((0.5 + before["eroded_share"]) / (0.5 + after["eroded_share"])).sum()
 
 
+@pytest.mark.long
 def test_the_moves_keep_the_prior_unless_broken():
     model, data, _ = problem(30, 3, mean_nodes=1.5)
     sweep, options = move(model, data), {"power": 0.0, "chains": 2000, "sweeps": 2}

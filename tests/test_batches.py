@@ -55,6 +55,7 @@ def assert_same(first, second):
     )
 
 
+@pytest.mark.long
 def test_padded_data_give_the_exact_posterior_in_lanes_and_in_any_order(tmp_path):
     kernel = walk()
     together = batch(kernel, SETS, tmp_path / "lanes", lanes=3, cores=1)
@@ -77,6 +78,7 @@ def test_lanes_thin_and_carry_on_as_a_lone_run_does(tmp_path):
     assert_same(longer, bg.sample(kernel, sets["set 0"], num_chains=8, ess=5000, annotate=False))
 
 
+@pytest.mark.long
 def test_no_lane_learns_from_another(tmp_path):
     sets = {"narrow": 30 * SETS["set 0"], "wide": SETS["set 0"]}
     kernel, options = walk(), {"parallel_tempering": 3, "cores": 1, "annotate": False}
@@ -115,6 +117,7 @@ def test_a_bad_or_changed_data_set_fails_alone_and_loses_nothing(tmp_path):
     assert "<b>" not in (tmp_path / "index.html").read_text()
 
 
+@pytest.mark.long
 def test_lanes_are_shared_among_devices(tmp_path):
     script = (
         "import jax, sys, test_batches as t\n"
@@ -142,6 +145,7 @@ def mortal(y, graves, **options):
     return bg.sample(walk(), y, **options)
 
 
+@pytest.mark.long
 def test_a_killed_process_loses_no_data_set(tmp_path):
     sets = {name: SETS[name] for name in ("set 0", "set 1", "set 2", "set 4")}
     with pytest.warns(bg.ConvergenceWarning, match="'set 4'.*failed 3 times"):
@@ -151,6 +155,7 @@ def test_a_killed_process_loses_no_data_set(tmp_path):
     assert_same(results["set 2"], bg.sample(walk(), SETS["set 2"], annotate=False))
 
 
+@pytest.mark.long
 def test_a_cluster_outlives_a_killed_worker_and_gives_the_same_draws(tmp_path):
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with (

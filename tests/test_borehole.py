@@ -87,6 +87,7 @@ def test_the_linear_unknowns_are_integrated_and_drawn_exactly():
     np.testing.assert_allclose(np.cov(white), np.eye(4), atol=LIMIT * (2 / 4000) ** 0.5)
 
 
+@pytest.mark.long
 def test_the_count_follows_the_evidences_and_the_far_past_keeps_its_prior():
     scales = {"amplitude": 1.0, "noise": 0.05, "correlation": 1.0}
     result = bg.borehole.fit(log(), mean_nodes=1, max_nodes=3, ess=1500, **scales)
@@ -132,6 +133,7 @@ def test_the_sampler_is_calibrated():
     assert drift(MODEL, [broken, walk], DATA, observe=observe, chains=1500, sweeps=6) > LIMIT
 
 
+@pytest.mark.long
 def test_the_example_recovers_its_history(tmp_path):
     assert command("run", MODELS / "borehole", "--out", tmp_path).exit_code == 0
     found = summary(tmp_path)

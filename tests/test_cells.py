@@ -83,6 +83,7 @@ def default_drift(model, *args, **options):
     return drift(model, bg.ReversibleJump(model).moves(bind(model, args, {})), *args, **options)
 
 
+@pytest.mark.long
 def test_sites_whose_bounds_depend_on_the_count_keep_their_prior():
     def model(x):
         with bg.variable_plate("k", dist.DiscreteUniform(1, 6)) as active:
@@ -93,6 +94,7 @@ def test_sites_whose_bounds_depend_on_the_count_keep_their_prior():
     assert default_drift(model, np.linspace(0, 6, 8), sweeps=5) < LIMIT
 
 
+@pytest.mark.long
 def test_fields_within_the_models_own_vmap_and_two_on_one_plate_stay_up_to_date():
     def model(x):
         shift = numpyro.sample("shift", dist.Normal())
@@ -137,6 +139,7 @@ def test_moves_are_left_out_where_jax_lacks_their_derivatives(model, has_gradien
     assert (bg.Hamiltonian in kinds, bg.FittedBirthDeath in kinds) == (has_gradient, False)
 
 
+@pytest.mark.long
 def test_a_solver_never_sees_a_model_outside_the_prior():
     seen = []
 

@@ -106,6 +106,7 @@ def simulated(model):
 MODELS = [("steps", "boundaries"), ("ramps", "boundaries"), ("steps", "voronoi")]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("shape", "prior"), MODELS)
 def test_the_walk_keeps_the_prior_and_the_posterior_unless_broken(shape, prior):
     model = Uneven(shape, prior, 4 + (prior == "boundaries"))
@@ -116,6 +117,7 @@ def test_the_walk_keeps_the_prior_and_the_posterior_unless_broken(shape, prior):
     assert drift(model, [broken], series, observe=observe, sweeps=10) > LIMIT
 
 
+@pytest.mark.long
 def test_beds_keep_the_prior_and_the_posterior_unless_broken(monkeypatch):
     monkeypatch.setattr(beds, "FARTHEST", 0.4)
     model = Uneven(max_segments=5)
@@ -126,6 +128,7 @@ def test_beds_keep_the_prior_and_the_posterior_unless_broken(monkeypatch):
     assert drift(model, [broken], series, observe=observe, **many) > LIMIT
 
 
+@pytest.mark.long(only=["ramps"])
 @pytest.mark.parametrize(("shape", "band", "density"), [("steps", 32, 4), ("ramps", 3, 1)])
 def test_redraws_keep_the_prior_and_the_posterior_unless_broken(monkeypatch, shape, band, density):
     """A narrow band freezes some segments, and few candidates fall in only part of the line."""
@@ -140,6 +143,7 @@ def test_redraws_keep_the_prior_and_the_posterior_unless_broken(monkeypatch, sha
     assert drift(model, [broken], series, observe=observe, sweeps=10) > LIMIT
 
 
+@pytest.mark.long
 def test_a_redraw_keeps_a_law_that_forbids_thin_segments():
     thinnest, counts = 0.15, np.arange(5)
     segments = bg.Segments(
@@ -171,6 +175,7 @@ def test_a_sharp_log_of_smooth_curves_converges():
     assert bg.changepoints.fit(np.arange(200), y, max_sweeps=10_000).attrs["converged"]
 
 
+@pytest.mark.slow
 def test_a_thin_bed_in_a_long_series_is_found():
     y = np.random.default_rng(0).normal(size=20_000)
     y[7000:7003] += 6
@@ -178,6 +183,7 @@ def test_a_thin_bed_in_a_long_series_is_found():
     assert (((boundary > 6995) & (boundary < 7007)).sum("change") >= 2).mean() > 0.99
 
 
+@pytest.mark.long
 def test_the_noise_keeps_its_prior_and_posterior_unless_broken():
     model = Uneven(max_segments=5)
     (series, observe), walk = simulated(model), NoiseWalk(model)
@@ -187,6 +193,7 @@ def test_the_noise_keeps_its_prior_and_posterior_unless_broken():
     assert drift(model, [broken], series, observe=observe, sweeps=10) > LIMIT
 
 
+@pytest.mark.long(only=["steps-boundaries"])
 @pytest.mark.parametrize(("shape", "prior"), MODELS)
 def test_it_is_calibrated(shape, prior):
     model = ChangePoints(shape, prior, 6)
@@ -199,6 +206,7 @@ def test_it_is_calibrated(shape, prior):
     assert miscalibration(kernel, (series,), observe, statistics, thinning=6) < LIMIT
 
 
+@pytest.mark.long
 def test_units_and_order_do_not_matter():
     usual = bg.changepoints.fit(X, Y, max_segments=8, ess=4000)
     other = bg.changepoints.fit(1e6 - 1e-3 * X, 1e9 * Y - 1e12, max_segments=8, ess=4000, seed=1)
@@ -208,6 +216,7 @@ def test_units_and_order_do_not_matter():
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("top", [10.5, 9.9, 9.0, 5.0])
 def test_levels_follow_their_posterior_however_the_prior_cuts_it(top):
     y = np.repeat([0.0, 10.0], [300, 100]) + np.random.default_rng(0).normal(size=400)
@@ -238,6 +247,7 @@ def layers(x, y=None):
     numpyro.sample("y", dist.Normal(bg.voronoi(x, site, value, active), sigma), obs=y)
 
 
+@pytest.mark.long(only=["boundaries"])
 @pytest.mark.parametrize(
     ("prior", "built_in"),
     [

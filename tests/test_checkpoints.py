@@ -62,6 +62,7 @@ def test_a_run_cut_off_at_random_gives_the_same_draws(work, tmp_path):
         assert work["blocks"] <= total + 6
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "options",
     [{"parallel_tempering": 3}, {"kernel": level}],

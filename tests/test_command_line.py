@@ -43,6 +43,7 @@ def grains(tmp_path, monkeypatch):
 PEAKS = ("ages", "grains.csv", "--family", "zero-width")
 
 
+@pytest.mark.long
 def test_the_example_finds_its_three_components():
     done = command("run", MODELS / "detrital_ages")
     assert done.exit_code == 0
@@ -57,6 +58,7 @@ def test_the_example_finds_its_three_components():
     assert np.all((table["age_low"] < [550, 1000, 2600]) & (table["age_high"] > [550, 1000, 2600]))
 
 
+@pytest.mark.long
 def test_a_model_of_ones_own_runs_as_a_study():
     assert command("run", MODELS / "layers", "--out", "out").exit_code == 0
     found = summary("out")

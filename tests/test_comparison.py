@@ -44,6 +44,7 @@ def comparison():
     return bg.compare(MODELS | {"any": polynomial}, X, Y, prior_odds=odds, ax=Figure().subplots())
 
 
+@pytest.mark.long
 def test_the_table_has_the_exact_odds_and_criteria(comparison):
     table = comparison.table
     assert table.index[0] == "quartic"
@@ -74,6 +75,7 @@ def test_the_table_has_the_exact_odds_and_criteria(comparison):
     np.testing.assert_allclose(peak["coefficient"][:k], posterior(k)[0], atol=1e-4)
 
 
+@pytest.mark.long
 def test_the_evidence_favours_the_simpler_of_two_models_that_fit_alike():
     """Figure 4 of Gallagher et al. (2009): each model spreads an area of 1 over the data."""
 
@@ -97,6 +99,7 @@ def test_the_evidence_favours_the_simpler_of_two_models_that_fit_alike():
     assert line > quartic + 2
 
 
+@pytest.mark.long
 def test_the_peak_is_that_of_the_density_in_the_models_own_variables():
     def counts(y):
         numpyro.sample("y", dist.Poisson(numpyro.sample("rate", dist.Gamma(3, 2))), obs=y)
@@ -109,6 +112,7 @@ def test_the_peak_is_that_of_the_density_in_the_models_own_variables():
         bg.maximum_posterior(polynomial, result, X, Y)
 
 
+@pytest.mark.slow
 def test_a_solver_with_no_gradient_is_polished_too():
     def outside(x, y):
         line = numpyro.sample("line", dist.Normal(0, 10).expand([2]))
@@ -129,6 +133,7 @@ def test_models_of_different_data_are_refused():
         bg.compare(MODELS, X, Y, prior_odds={"line": 1})
 
 
+@pytest.mark.long
 def test_a_count_can_be_given_another_prior():
     result = bg.sample(polynomial, X, Y, ess=4000)
     counts, weights = np.arange(1, 6), stats.poisson(1.5).pmf
@@ -143,6 +148,7 @@ def test_a_count_can_be_given_another_prior():
         bg.count_probabilities(result, prior={1: 1e6, 2: 1})
 
 
+@pytest.mark.slow
 def test_the_stored_prior_of_a_count_averages_over_its_hyperprior():
     def model():
         chance = numpyro.sample("chance", dist.Beta(2, 1))

@@ -32,6 +32,7 @@ def test_the_minimum_age_density_is_the_convolution():
     assert np.exp(minimum.log_density(1.1, 0.2, 1, 0.3, 0.4, 1.3)) == pytest.approx(exact, 1e-5)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["ludwig_mixture", "mount_tom"])
 def test_minimum_ages_agree_with_isoplotr_and_with_quadrature(shared, name):
     answers = json.loads((shared / "answers/ages.json").read_text())["isoplotr_peakfit"]["samples"]
@@ -75,6 +76,7 @@ def test_minimum_ages_are_calibrated(parameters):
     assert miscalibration(kernel, (logs,), observe, lambda draw: list(draw.values())) < LIMIT
 
 
+@pytest.mark.long
 def test_the_command_finds_minimum_ages_whatever_the_unit():
     assert (
         command("ages", "grains.csv", "--minimum-age", "--sample", "A", "--out", "out").exit_code
@@ -86,6 +88,7 @@ def test_the_command_finds_minimum_ages_whatever_the_unit():
     assert float(in_ka["minimum_age"].median()) / 1000 == pytest.approx(found["median"], abs=0.2)
 
 
+@pytest.mark.long
 def test_samples_share_components_in_their_own_proportions():
     age = np.repeat([100.0, 200, 100, 200], [12, 4, 2, 14]) + np.random.default_rng(0).normal(
         0, 2, 32
@@ -148,6 +151,7 @@ def test_many_grains_with_no_track_may_be_younger_than_any_one():
     assert Grains.of(*counts.measured(sample)).youngest < 0.01  # Their pooled age is 0.21 Ma.
 
 
+@pytest.mark.long
 def test_peaks_of_counts_match_the_exact_answer():
     ns, ni = np.array([0, 3, 3, 9, 11, 8]), np.array([12, 20, 15, 14, 16, 30])
     pd.DataFrame({"ns": ns, "ni": ni, "zeta": 300, "rho_d": 1e6}).to_csv("tracks.csv", index=False)

@@ -30,10 +30,12 @@ def run_examples(*pages, first=False):
     return names
 
 
+@pytest.mark.long
 def test_the_model_in_the_readme_runs():
     assert run_examples("../README.md")["result"].posterior["k"].min() >= 2
 
 
+@pytest.mark.long
 def test_the_examples_of_ages_and_change_points_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     grains = pd.read_csv(ROOT / "models/detrital_ages/synthetic_ages.csv")
@@ -70,22 +72,26 @@ def test_every_link_name_and_test_that_a_page_cites_exists(page):
     assert [n for n in re.findall(r"`(test_\w+)`", text) if f"def {n}(" not in tests] == []
 
 
+@pytest.mark.slow
 def test_the_examples_of_own_models_and_moves_run():
     names = run_examples("models.md", "samplers.md")
     assert names["check"], names["check"]
     assert names["shift_check"], names["shift_check"]
 
 
+@pytest.mark.long
 def test_the_examples_of_summaries_run():
     names = run_examples("models.md", "summaries.md", first=True)
     assert names["best"]["k"] == 2
     assert names["peak"]["k"] == np.bincount(np.ravel(names["result"].posterior["k"])).argmax()
 
 
+@pytest.mark.slow
 def test_the_examples_of_model_choice_run():
     assert run_examples("evidence.md")["comparison"].table.index[0] == "line"
 
 
+@pytest.mark.slow
 def test_the_examples_of_thermal_histories_run():
     cool, resistant = run_examples("thermal.md")["tracks"].age
     assert 25 < cool < resistant < 100
@@ -127,5 +133,6 @@ def test_the_example_of_batches_runs(tmp_path, monkeypatch):
     assert float(mean) == pytest.approx(4, abs=0.05)
 
 
+@pytest.mark.slow
 def test_the_examples_of_building_blocks_run():
     assert "flow_scale" in run_examples("parts.md")["result"].posterior

@@ -45,6 +45,7 @@ def agrees(found, exact):
     return abs(found.log_evidence - exact) < LIMIT * found.error
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("size", [2, 10, 50])
 def test_a_linear_problem_has_its_closed_form(size):
     data = linear_data(size)
@@ -61,16 +62,19 @@ def test_laplace_is_exact_for_a_linear_problem_and_is_labelled():
     assert "approximation" in str(found)
 
 
+@pytest.mark.long(only=["auto", "smc"])
 @pytest.mark.parametrize("method", ["auto", "smc", "nested"])
 def test_the_evidence_sums_over_a_count(method):
     assert agrees(bg.evidence(polynomial, X, Y, method=method), POLYNOMIAL_EVIDENCE)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("model", "exact"), [(peaks, PEAKS_EVIDENCE), (shells, SHELLS_EVIDENCE)])
 def test_every_mode_is_counted(model, exact):
     assert agrees(bg.evidence(model), exact)
 
 
+@pytest.mark.long
 def test_weights_with_a_heavy_tail_are_not_trusted():
     def banana():
         place = numpyro.sample("place", dist.Normal(0, 3).expand([2]))
@@ -98,12 +102,14 @@ def partly_defined_evidence():
     return np.log(area / law.cdf(4))
 
 
+@pytest.mark.long(only=["importance", "smc", "nested"])
 @pytest.mark.parametrize("method", SAMPLING)
 def test_a_fixed_count_is_no_datum_and_nan_is_a_likelihood_of_zero(method, recwarn):
     found = bg.evidence(condition(partly_defined, {"k": 1}), method=method)
     assert agrees(found, partly_defined_evidence())
 
 
+@pytest.mark.long
 def test_units_do_not_matter_unless_the_jacobian_is_broken(monkeypatch):
     model, exact = condition(partly_defined, {"k": 1}), partly_defined_evidence()
     assert agrees(bg.evidence(model, 1e-12), exact)
@@ -117,6 +123,7 @@ def test_units_do_not_matter_unless_the_jacobian_is_broken(monkeypatch):
     assert not agrees(bg.evidence(model, 1e-12), exact)
 
 
+@pytest.mark.long(only=["auto"])
 @pytest.mark.parametrize("method", ["auto", "nested"])
 def test_a_likelihood_of_plateaus(method):
     def die():
@@ -142,6 +149,7 @@ def steep():
     numpyro.sample("y", dist.Normal(jnp.exp(numpyro.sample("rate", dist.Uniform(0, 100)))), obs=9.0)
 
 
+@pytest.mark.long(only=["spike", "steep-smc"])
 @pytest.mark.parametrize(
     ("model", "method", "exact"),
     [
@@ -162,6 +170,7 @@ def test_likelihoods_of_awkward_shapes(model, method, exact):
     assert abs(found.log_evidence - exact) < LIMIT * found.error
 
 
+@pytest.mark.long
 def test_the_evidence_of_alternatives_is_their_mean_even_if_one_is_partly_impossible():
     def bounded(y):
         numpyro.sample("y", dist.Uniform(0, numpyro.sample("top", dist.Uniform(0, 1))), obs=y)
@@ -179,6 +188,7 @@ def test_the_evidence_of_alternatives_is_their_mean_even_if_one_is_partly_imposs
     )
 
 
+@pytest.mark.long
 def test_a_tempered_run_holds_its_evidence(tmp_path):
     data = linear_data(2)
     result = bg.sample(linear, *data, parallel_tempering=True)
@@ -189,6 +199,7 @@ def test_a_tempered_run_holds_its_evidence(tmp_path):
         bg.evidence(bg.sample(linear, *data))
 
 
+@pytest.mark.long(only=["boundaries"])
 @pytest.mark.parametrize("prior", ["boundaries", "voronoi"])
 def test_the_change_point_benchmark(shared, prior):
     x, y = np.loadtxt(shared / "data/changepoints/steps.csv", delimiter=",", skiprows=1).T
@@ -222,6 +233,7 @@ def zero_width_evidence(grains, bound, particles=200_000):
     return logsumexp(logs) - np.log(bound)
 
 
+@pytest.mark.slow
 def test_the_evidence_of_ages_whose_cached_sums_lose_their_largest_terms():
     age, error = (
         np.random.default_rng(0).normal(np.repeat([100, 115, 140], 10), 4),
@@ -252,6 +264,7 @@ def covers(estimates, exact):
     return np.mean(np.abs(scores) < 2) >= 0.9
 
 
+@pytest.mark.long
 def test_two_errors_of_stepping_stone_cover_the_truth():
     data, kernel = linear_data(2), bg.Metropolis(linear)
     options = {"parallel_tempering": 8, "annotate": False, "progress_bar": False}
@@ -259,6 +272,7 @@ def test_two_errors_of_stepping_stone_cover_the_truth():
     assert covers([(run.log_evidence, run.error) for run in runs], linear_evidence(*data))
 
 
+@pytest.mark.slow
 def test_two_errors_of_importance_sampling_cover_the_truth():
     data = linear_data(10)
     with jax.enable_x64():
@@ -276,6 +290,7 @@ def mixture(y):
     numpyro.factor("y", jnp.log(jnp.exp(dist.Normal(centre).log_prob(y[:, None])) @ shares))
 
 
+@pytest.mark.long(only=["polynomial"])
 @pytest.mark.parametrize(
     ("model", "data", "prior"),
     [

@@ -83,6 +83,7 @@ def conditional_departure():
     return np.abs((found - exact) / np.sqrt((exact * (1 - exact) + 1e-3) / count)).max()
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore::bayesgeo.ConvergenceWarning")
 def test_conditioning_is_exact_and_fails_when_broken(monkeypatch):
     assert conditional_departure() < LIMIT

@@ -61,6 +61,7 @@ SAMPLERS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", SAMPLERS)
 def test_a_straight_line_matches_its_joint_and_marginal_posteriors(name):
     sampler, options = SAMPLERS[name]

@@ -119,6 +119,7 @@ def test_mistakes_are_named(call, message):
         handlers.seed(call, 0)()
 
 
+@pytest.mark.long
 def test_a_sampled_history_has_the_exact_posterior():
     def model(measured):
         with bg.variable_plate("k", dist.DiscreteUniform(0, 3)) as active:

@@ -32,6 +32,7 @@ def nested():
         numpyro.sample("offset", dist.Normal())
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("model", "move"),
     [
@@ -47,6 +48,7 @@ def test_each_move_returns_the_prior(model, move):
     assert drift(model, [move]) < LIMIT
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("model", [ordered, nested])
 def test_all_moves_together_return_the_prior(model):
     with jax.enable_x64():
@@ -58,6 +60,7 @@ def no_log_jacobian(before, after):
     return jnp.log(before["width"] / after["width"]).sum()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("model", "move"),
     [
@@ -90,6 +93,7 @@ def exact_orders():
     return evidence / evidence.sum()
 
 
+@pytest.mark.long
 def test_polynomial_order_matches_its_closed_form():
     result, exact = bg.sample(polynomial, X, Y, ess=10_000), exact_orders()
     found = np.bincount(result.posterior["k"].values.ravel(), minlength=ORDERS + 1)
@@ -116,6 +120,7 @@ def rate_model(counts):
     numpyro.sample("counts", dist.Poisson(width), obs=counts)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("kernel", "name", "right"),
     [

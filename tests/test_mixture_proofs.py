@@ -29,10 +29,6 @@ MODELS = {
     "zero-width": ("zero-width", "geological", False),
     "richardson-green": ("normal", "richardson-green", True),
 }
-# These two lie between the others, and share all their code.
-EVERY_MODEL = [
-    pytest.param(name, marks=[pytest.mark.slow] * name.endswith("normal")) for name in MODELS
-]
 
 
 class UnevenCount(Messenger):
@@ -62,6 +58,7 @@ def flat(grains):
     return grains._replace(counted=0 * grains.counted)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["skew-t", "zero-width", "richardson-green"])
 @pytest.mark.parametrize("index", [0, 1, -1], ids=["split", "birth", "within"])
 def test_each_move_returns_the_prior(name, index):
@@ -69,24 +66,28 @@ def test_each_move_returns_the_prior(name, index):
     assert drift(UnevenCount(model), [moves[index]], flat(grains)) < LIMIT
 
 
-@pytest.mark.parametrize("name", EVERY_MODEL)
+@pytest.mark.long(only=["skew-t"])
+@pytest.mark.parametrize("name", MODELS)
 def test_all_moves_together_return_the_prior(name):
     model, grains, _, moves = setting(name)
     assert drift(UnevenCount(model), moves, flat(grains), sweeps=15) < LIMIT
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["skew-t", "zero-width", "richardson-green"])
 def test_all_moves_together_keep_the_posterior(name):
     model, grains, observe, moves = setting(name)
     assert drift(UnevenCount(model), moves, grains, observe=observe, sweeps=15) < LIMIT
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("index", [0, 1], ids=["split", "birth"])
 def test_each_jump_keeps_the_posterior_and_its_cached_densities(index):
     model, grains, observe, moves = setting("normal")
     assert drift(UnevenCount(model), [moves[index]], grains, observe=observe) < LIMIT
 
 
+@pytest.mark.long
 def test_mixture_moves_combine_with_the_general_ones():
     model, grains, observe, moves = setting("normal")
     moves = [*moves, bg.BirthDeath("k"), bg.RandomWalk("position")]
@@ -128,6 +129,7 @@ def counting():
     return model, grains, observe
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", [sharing, counting])
 def test_shared_components_and_counts_keep_the_posterior(kind):
     model, grains, observe = kind()
@@ -152,6 +154,7 @@ def test_shared_components_and_counts_are_calibrated(kind):
     assert miscalibration(broken, (grains,), observe, summaries) > LIMIT
 
 
+@pytest.mark.long
 def test_an_exchange_returns_the_prior_unless_it_is_broken():
     model, grains, _, _ = setting("skew-normal")
     move = Exchange(model.parameters, repeats=4)
@@ -165,6 +168,7 @@ def test_an_exchange_returns_the_prior_unless_it_is_broken():
     )
 
 
+@pytest.mark.long
 def test_an_excursion_keeps_the_posterior_however_rough_its_data():
     model, grains, observe, (split, birth, *_) = setting("normal")
 
@@ -204,6 +208,7 @@ class ReallocationWithoutJacobian(Reallocation):
         return super()._perturb(*args)[0], 0.0
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "move",
     [
@@ -218,6 +223,7 @@ def test_a_broken_move_does_not_return_the_prior(move):
     assert drift(UnevenCount(model), [move], flat(grains)) > LIMIT
 
 
+@pytest.mark.long
 def test_a_broken_conjugate_update_does_not_keep_the_posterior(monkeypatch):
     model, grains, observe, moves = setting("richardson-green")
     monkeypatch.setattr(conjugate, "PRECISION_SHAPE", 2.5)
@@ -230,7 +236,8 @@ def statistics(draw):
     return [jnp.nansum(weight * value) if value.ndim else value for value in draw.values()]
 
 
-@pytest.mark.parametrize("name", EVERY_MODEL)
+@pytest.mark.long(only=["skew-t", "zero", "richardson"])
+@pytest.mark.parametrize("name", MODELS)
 def test_simulation_based_calibration(name):
     model, grains, observe, moves = setting(name)
     kernel = bg.ReversibleJump(model, moves=moves, default_moves=False)
@@ -243,6 +250,7 @@ def broken_kernel(model, fault):
     return bg.ReversibleJump(model, moves=moves, default_moves=False)
 
 
+@pytest.mark.long
 def test_calibration_fails_with_a_broken_jump():
     model, grains, observe, _ = setting("normal")
     kernel = broken_kernel(model, jump_ratio_times(3.0))
@@ -253,7 +261,8 @@ AGE = np.array([96.0, 100, 103, 108, 121, 125, 131])
 ERROR = np.array([3.0, 2, 4, 3, 5, 2, 3])
 
 
-@pytest.mark.parametrize("name", EVERY_MODEL)
+@pytest.mark.long(only=["zero", "richardson"])
+@pytest.mark.parametrize("name", MODELS)
 def test_a_change_of_units_changes_nothing(name):
     family, priors, exact = MODELS[name]
     options = {"family": family, "priors": priors, "max_components": 6, "ess": 2000}
@@ -303,6 +312,7 @@ def exact_peaks(bound):
     return evidence / evidence.sum()
 
 
+@pytest.mark.long
 def test_zero_width_matches_the_exact_answer():
     result = bg.ages.fit(AGE, ERROR, family="zero-width", max_components=6, ess=20_000)
     assert count_error(result, exact_peaks(6)) < LIMIT

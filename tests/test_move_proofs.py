@@ -134,16 +134,19 @@ def label(value):
     return getattr(value, "name", getattr(value, "__name__", None))
 
 
+@pytest.mark.long(only=["fixed", "line"])
 @pytest.mark.parametrize(("model", "move"), JUMPS + STEPS, ids=label)
 def test_each_move_returns_the_prior(model, move):
     assert kept(model, move, power=np.zeros(())) < LIMIT
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("model", "move"), JUMPS + STEPS, ids=label)
 def test_each_move_keeps_the_posterior(model, move):
     assert with_data(model, move) < LIMIT
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("model", "move"), JUMPS[:1] + JUMPS[2:], ids=label)
 def test_a_broken_jump_does_not(model, move):
     assert with_data(model, Broken(move, jump_ratio_times(1.25))) > LIMIT
@@ -166,6 +169,7 @@ class GibbsWithNoTest(bg.Gibbs):
         return super().propose(position, noise, memory)._replace(log_ratio=None)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("model", "move"),
     [
@@ -197,6 +201,7 @@ def test_delayed_rejection_needs_the_ratio_of_its_second_try(walk, right):
     assert (drift(narrow, moves, chains=200_000, sweeps=15) < LIMIT) == right
 
 
+@pytest.mark.long(only=["line"])
 @pytest.mark.parametrize("model", [line, plane, peaks], ids=label)
 def test_the_default_sweep_is_calibrated(model):
     """From cold starts, so the tuning and the mix of jumps are tested too."""

@@ -51,6 +51,7 @@ SPLIT = bg.MappedMove(split, split_law, merge, merge_law)
 RESCALE = bg.MappedMove(rescale, factor_law)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("move", [SPLIT, RESCALE], ids=["split", "rescale"])
 def test_a_sound_map_passes(move):
     check = bg.check_move(masses, move, 3)
@@ -58,6 +59,7 @@ def test_a_sound_map_passes(move):
     assert "passes" in str(check)
 
 
+@pytest.mark.long
 def test_mapped_moves_give_the_exact_posterior():
     """Given k, the masses sum to a Gamma, so their part of the total is negative binomial."""
     rest = np.arange(7)
@@ -82,6 +84,7 @@ def slot_law(m):
     return {"slot": split_law(m)["slot"]}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("move", "fault"),
     [

@@ -71,6 +71,7 @@ class WithoutRatio(EachHistory):
         return moved, jnp.where(jnp.isfinite(log_ratio), 0, log_ratio)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("move", "options", "settings", "sound"),
     [
@@ -94,6 +95,7 @@ def test_each_move_keeps_the_prior_unless_broken(move, options, settings, sound)
     assert (drift(with_spread, [move(model, **options)], NOTHING, sweeps=10) < LIMIT) == sound
 
 
+@pytest.mark.long
 def test_the_moves_keep_the_posterior():
     def moves(model):
         return [Repartition(model, 30), EachHistory(model, 1), *fitting.moves(model)[2:]]
@@ -102,11 +104,13 @@ def test_the_moves_keep_the_posterior():
     assert posterior_drift(moves, boxes=boxes) < LIMIT
 
 
+@pytest.mark.long
 def test_kinetic_shifts_keep_their_prior():
     model, data = small({"ft_age": [9, 10, 11, 12], "ft_age_error": 1, "kinetic_error": 0.2})
     assert drift(model, [KineticShifts(model)], data, sweeps=10, power=jnp.zeros(())) < LIMIT
 
 
+@pytest.mark.long
 def test_with_no_data_the_sampler_returns_the_prior():
     model, _ = small()
     result = bg.sample(fitting.kernel(model), NOTHING, ess=2000, annotate=False)

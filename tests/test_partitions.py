@@ -72,6 +72,7 @@ def test_the_helium_ages_of_kings_canyon_converge(shared):
     assert grid["boundary_probability"].dims == ("lat", "lon")
 
 
+@pytest.mark.slow
 def test_data_from_one_region_give_one_region():
     random = np.random.default_rng(0)
     places = pd.DataFrame(random.uniform(0, [5e4, 5e4, 1e3], (8, 3)), None, ["x", "y", "elevation"])
@@ -80,6 +81,7 @@ def test_data_from_one_region_give_one_region():
     assert bg.count_probabilities(result, "occupied")["probability"][1] > 0.9
 
 
+@pytest.mark.long(only=["1"])
 @pytest.mark.parametrize("count", [1, 2])
 def test_samples_at_one_spot_share_a_region_and_leave_k_at_its_prior(count):
     table = pd.DataFrame({"sample": [HOSTILE, "b"][:count], "x": 5e5, "y": 4e6, **AGES})
@@ -175,6 +177,7 @@ def test_heights_count_from_the_datum_and_the_top_sample_can_be_reset():
     assert (steep.below, steep.history.temperature) == ((2, -2), (0, 220))
 
 
+@pytest.mark.long
 def test_a_measured_present_temperature_holds_and_a_southern_grid_is_drawn():
     well = {"x": 5e4, "y": 3e6, "depth": [2000], "present_min": 68, "present_max": 72}
     result = partitions.fit(partitions.read(pd.DataFrame(well | AGES)), nodes=1, crs="EPSG:2053")

@@ -10,6 +10,7 @@ import bayesgeo as bg
 from bayesgeo.cli import app
 
 
+@pytest.mark.long(only=["galaxy"])
 @pytest.mark.parametrize("name", ["galaxy", "enzyme", "acidity"])
 def test_richardson_and_green_posteriors_match_nmix(shared, name):
     values = np.loadtxt(shared / f"data/ages/{name}.csv", skiprows=1)
@@ -31,6 +32,7 @@ def run(shared, folder, file, *options):
     return json.loads((folder / "summary.json").read_text())
 
 
+@pytest.mark.long(only=["ludwig"])
 @pytest.mark.parametrize(
     ("file", "options", "grains"),
     [
@@ -46,6 +48,7 @@ def test_real_samples_converge_with_defaults(shared, tmp_path, file, options, gr
     assert summary["n_data"] == grains
 
 
+@pytest.mark.long
 def test_zero_width_components_give_ludwigs_peaks(shared, tmp_path):
     summary = run(shared, tmp_path, "ludwig_mixture.csv", "--family", "zero-width", "--ess", "4000")
     ages = [component["age"] for component in summary["components"]]

@@ -43,6 +43,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.long
 def test_a_river_fed_section_gives_its_sea_level_and_diffusivity():
     section = simulate(BASIN, Diffusion(land=2000, sea=200), SEA, 15)
     noise = {"log_noise": 0.3, "thickness_noise": 0.2}

@@ -59,15 +59,18 @@ def posterior_drift(*moves):
     return drift(MODEL, moves, data, observe=partial(observe, MODEL, data), sweeps=15)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("moves", [[NODES], [BEND]], ids=["nodes", "bend"])
 def test_the_moves_keep_the_prior(moves):
     assert drift(MODEL, moves, design(Rain(), BASIN), power=0.0, sweeps=15) < LIMIT
 
 
+@pytest.mark.long
 def test_the_moves_keep_the_posterior():
     assert posterior_drift(NODES, BEND) < LIMIT
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("move", "factor"), [(NODES, 1.3), (BEND, 2.0)], ids=["nodes", "bend"])
 def test_broken_jumps_are_caught(move, factor):
     assert posterior_drift(Broken(move, jump_ratio_times(factor), repeats=move.repeats)) > LIMIT

@@ -47,6 +47,7 @@ def two(tmp_path_factory):
     return SimpleNamespace(result=az.from_netcdf(path), y=y)
 
 
+@pytest.mark.long
 def test_summaries_and_predictions_of_a_line_are_exact(line):
     table, spread = bg.summary(line), np.diag(COVARIANCE) ** 0.5
     assert np.all(np.abs(table["mean"] - MEAN) < 4.5 * table["error"])
@@ -72,6 +73,7 @@ def test_summaries_and_predictions_of_a_line_are_exact(line):
         bg.summary(line, probability=95)
 
 
+@pytest.mark.long
 def test_a_predictive_check_finds_an_outlier(line):
     assert bg.predictive_check(line)["p_value"].between(0.02, 0.98).all()
     y = Y + 5 * (np.arange(len(Y)) == 3)
@@ -81,6 +83,7 @@ def test_a_predictive_check_finds_an_outlier(line):
     assert bg.predictive_check(bg.simulate(linear, result, DESIGN, y))["p_value"]["greatest"] < 0.01
 
 
+@pytest.mark.long
 def test_slots_are_summarised_given_k_and_relabelled(two):
     assert list(bg.summary(two.result).index) == ["k"]
     raw = two.result.posterior["centre"].where(two.result.posterior["k"] == 2)
@@ -107,6 +110,7 @@ def test_slots_are_summarised_given_k_and_relabelled(two):
         bg.predict(two.result, lambda draw: draw["height"].sum())
 
 
+@pytest.mark.long
 def test_slots_with_their_own_meaning_are_never_relabelled():
     """Even if hardly any draw has two of them."""
     result = bg.sample(polynomial, 30 * X, 5 + 0 * Y)
@@ -126,6 +130,7 @@ def test_each_group_has_its_own_mask():
     np.testing.assert_allclose(counts, result.posterior["k"].mean(("chain", "draw")))
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter")
 def test_arviz_reads_a_result_as_it_is(two):
     exact = stats.norm(0, 0.3).logpdf(0) * len(X)
@@ -154,6 +159,7 @@ def test_the_data_are_what_is_observed_and_not_masked():
     )
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter")
 def test_the_built_in_models_have_loo_and_bayes_factors():
     y = np.random.default_rng(0).normal(np.repeat([100, 130], 20), 2)
@@ -172,6 +178,7 @@ def test_the_built_in_models_have_loo_and_bayes_factors():
     np.testing.assert_allclose(centres, [100, 130], atol=1.5)
 
 
+@pytest.mark.long
 def test_plots_show_the_posterior_on_the_axes_that_they_are_given(line):
     def drawn(plot, *args, **options):
         ax = Figure().subplots()
@@ -196,6 +203,7 @@ def test_plots_show_the_posterior_on_the_axes_that_they_are_given(line):
     assert drawn(bg.plot_trace, line, "lp").lines[0].get_ydata()[0] == line.sample_stats["lp"][0, 0]
 
 
+@pytest.mark.long
 def test_acceptance_is_plotted_by_move(two):
     bars = bg.plot_acceptance(two.result, ax=Figure().subplots()).patches
     np.testing.assert_allclose([bar.get_width() for bar in bars], two.result["moves"]["acceptance"])

@@ -30,6 +30,7 @@ class Mixed:
         return np.interp(levels, WEIGHT * light.cdf(grid) + (1 - WEIGHT) * heavy.cdf(grid), grid)
 
 
+@pytest.mark.long
 def test_tempering_starts_unasked_and_recovers_the_weights_of_separate_modes():
     result = bg.sample(two_modes, ess=2000, num_chains=16)
     assert law_error(result.posterior["m"][..., 0], Mixed()) < LIMIT
@@ -49,6 +50,7 @@ def unit_normal():
     numpyro.sample("y", dist.Normal(numpyro.sample("m", dist.Uniform(-50, 50))), obs=0.0)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("factor", [1.0, 0.5])
 def test_the_cold_chain_has_unit_variance_unless_the_swap_is_broken(factor, monkeypatch):
     monkeypatch.setattr(tempering, "accept", lambda odds, u: bg.accept(factor * odds, u))
@@ -64,6 +66,7 @@ def one_or_three(y):
     numpyro.sample("y", dist.Normal(total, 0.1), obs=y)
 
 
+@pytest.mark.slow
 def test_tempering_recovers_the_weights_of_separate_counts():
     evidence = np.array([0, stats.norm(0, 1.01**0.5).pdf(2), 0, stats.norm(0, 3.01**0.5).pdf(2)])
     result = bg.sample(one_or_three, 2.0, ess=2000)
@@ -102,6 +105,7 @@ def evidence(design):
     return stats.multivariate_normal(cov=design @ design.T + NOISE**2 * np.eye(len(X))).pdf(Y)
 
 
+@pytest.mark.long
 def test_unrelated_models_get_their_exact_probabilities(tmp_path):
     orders = np.mean([evidence(np.vander(X, k, increasing=True)) for k in (1, 2, 3)])
     exact = np.array([evidence(1.0 * np.stack([X < 0, X >= 0], 1)), 2 * orders, 0])
@@ -117,6 +121,7 @@ def test_unrelated_models_get_their_exact_probabilities(tmp_path):
     save_posterior(result, tmp_path / "posterior.nc")
 
 
+@pytest.mark.long
 def test_a_switch_with_no_ratio_does_not_give_them(monkeypatch):
     def guess(width):
         return lambda: numpyro.sample(
@@ -137,6 +142,7 @@ def test_a_switch_with_no_ratio_does_not_give_them(monkeypatch):
     assert abs(probability - 2 / 3) > LIMIT * error
 
 
+@pytest.mark.long
 def test_a_fixed_count_costs_its_model_nothing():
     def flat():
         with bg.variable_plate("k", dist.DiscreteUniform(1, 6)):

@@ -33,6 +33,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.slow
 def test_the_example_finds_its_reheating():
     assert command("run", MODELS / "thermal", "--out", "out").exit_code == 0
     found, result = summary("out"), arviz.from_netcdf("out/posterior.nc")
@@ -47,6 +48,7 @@ def test_the_example_finds_its_reheating():
     assert cooling["low"] < 15.6 < cooling["high"]
 
 
+@pytest.mark.long
 def test_real_hefty_files_converge_with_defaults(shared):
     files = sorted(shared.glob("data/thermochron/hefty/BC_*"))
     assert command("thermal", *files, "--out", "out").exit_code == 0
@@ -56,6 +58,7 @@ def test_real_hefty_files_converge_with_defaults(shared):
     assert "geometry factor of 0.5" in Path("out/report.html").read_text()
 
 
+@pytest.mark.long
 def test_a_poor_fit_is_said_first_and_constraints_hold():
     """Lengths that have hardly annealed cannot come from a rock that is now at 70 °C."""
     table = thermochron.simulate([0, 40, 41], [5, 5, 150], tracks=60)
@@ -156,6 +159,7 @@ def test_the_likelihood_of_counts_matches_direct_integration():
     assert np.ptp(curve[knots] - exact) < 0.02
 
 
+@pytest.mark.long
 def test_a_given_history_predicts_what_the_solvers_do_and_is_drawn():
     table = thermochron.simulate(*PATH, helium=[(60, 20, 20)], helium_dispersion=0)
     [sample] = thermochron.read(table)

@@ -40,6 +40,7 @@ def observe(key, draw):
     return (line.linear(AT) + 0.6 * jax.random.normal(key, AT.shape),)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("moves", [[WALK], [JUMP], [WALK, JUMP]], ids=["walk", "jump", "both"])
 def test_node_moves_keep_the_prior(moves):
     assert drift(path, moves, np.zeros(5), power=0.0) < LIMIT
@@ -55,6 +56,7 @@ class NoJacobian(bg.NodeWalk):
         return proposal._replace(log_ratio=jnp.where(proposal.log_ratio > -jnp.inf, 0, -jnp.inf))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "move",
     [Broken(JUMP, jump_ratio_times(1.2)), NoJacobian("k", "time", "value", FIXED, repeats=12)],
@@ -90,6 +92,7 @@ def test_with_no_data_the_sampler_returns_the_prior():
         assert law_error(first, stats.uniform(0, width)) < LIMIT
 
 
+@pytest.mark.long
 def test_cooling_only_keeps_the_prior_on_k():
     result, _ = without_data(mean_nodes=3, cooling_only=True, present=0)
     # The oldest node must be the hottest too, which one order in k + 1 is.
@@ -98,6 +101,7 @@ def test_cooling_only_keeps_the_prior_on_k():
     assert np.all(np.diff(result["posterior"]["path"], axis=-1) >= -1e-9)
 
 
+@pytest.mark.long
 def test_overlapping_boxes_change_their_order_in_every_chain():
     boxes = [{"time": (20, 40), "temperature": ends} for ends in [(0, 20), (50, 90)]]
     posterior = without_data(boxes=boxes)[0]["posterior"]

@@ -26,6 +26,7 @@ def histories(request, answers):
         yield [((p["time_Ma"], p["temperature_C"]), p["results"]) for p in answers["paths"]]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("reference", "options", "tolerance"),
     [
@@ -44,6 +45,7 @@ def test_fission_tracks_match_the_primary_references(histories, reference, optio
             assert found.length_sd == pytest.approx(expected["sd_um"], abs=tolerance)
 
 
+@pytest.mark.long
 def test_helium_ages_match_the_primary_references(histories, answers):
     for path, results in histories:
         damaged = results["tcages_rdaam_default"] | {"zircon": results["tcages_zrdaam_default"]}
@@ -80,6 +82,7 @@ def outputs(time, temperature, **options):
     return jnp.hstack(jax.tree.leaves([tracks, apatite, zircon]))
 
 
+@pytest.mark.long
 def test_gradients_match_finite_differences_and_stay_finite():
     with jax.enable_x64():
         solve = jax.jit(lambda nodes: outputs(jnp.append(0, nodes[:4]), nodes[4:]))
@@ -91,6 +94,7 @@ def test_gradients_match_finite_differences_and_stay_finite():
             assert np.isfinite(slopes(np.hstack([TIME[1:], np.full(5, celsius)]))).all()
 
 
+@pytest.mark.long
 def test_single_precision_gradients_are_finite_when_all_or_nothing_anneals():
     slopes = jax.jit(jax.jacrev(outputs, (0, 1)))
     repeated = np.array([0.0, 12, 12, 100, 100])
@@ -106,6 +110,7 @@ def test_a_pulse_of_a_thousand_years_is_not_stepped_over():
     assert helium_age(time, pulsed, "farley2000", corrected=True) == pytest.approx(30, rel=0.03)
 
 
+@pytest.mark.long
 def test_default_steps_come_close_to_many_more_on_random_histories():
     random = np.random.default_rng(0)
     time = np.sort(random.uniform(0, 200, (200, 7))) * (np.arange(7) > 0)

@@ -31,6 +31,7 @@ def exact_counts():
     return joint / joint.sum()
 
 
+@pytest.mark.long(only=["vectorized"])
 @pytest.mark.parametrize("chain_method", ["vectorized", "sequential"])
 def test_the_kernel_runs_under_plain_mcmc(chain_method):
     mcmc = MCMC(
@@ -62,6 +63,7 @@ def test_log_density_keeps_unused_slots_and_renormalises_the_count():
     assert found == pytest.approx(count + stats.norm.logpdf([*part, 0]).sum(), rel=1e-5)
 
 
+@pytest.mark.long
 def test_the_reported_log_posterior_counts_active_slots_only():
     result = bg.sample(parts, TOTAL)
     k, part = (result.posterior[name].values for name in ("k", "part"))
@@ -89,6 +91,7 @@ def test_conditioning_on_the_count_leaves_a_proper_model():
     assert law_error(mcmc.get_samples(True)["mean"], stats.norm(2, np.sqrt(2 / 3))) < LIMIT
 
 
+@pytest.mark.slow
 def test_scope_gives_two_copies_of_a_model():
     def both(total):
         for name in "ab":
@@ -129,6 +132,7 @@ def mistaken(count=None, law=None, masked=True, observed=0.0):
     return model
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("model", "message"),
     [
