@@ -28,6 +28,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.suffix == ".ipynb":
             item.add_marker("long")
-        elif (mark := item.get_closest_marker("long")) and (only := mark.kwargs.get("only")):
-            if not item.callspec.id.startswith(tuple(only)):
-                item.add_marker("slow")
+        mark = item.get_closest_marker("long")
+        only = tuple(mark.kwargs.get("only", ())) if mark else ()
+        if only and not item.callspec.id.startswith(only):
+            item.add_marker("slow")

@@ -78,7 +78,6 @@ def test_lanes_thin_and_carry_on_as_a_lone_run_does(tmp_path):
     assert_same(longer, bg.sample(kernel, sets["set 0"], num_chains=8, ess=5000, annotate=False))
 
 
-@pytest.mark.long
 def test_no_lane_learns_from_another(tmp_path):
     sets = {"narrow": 30 * SETS["set 0"], "wide": SETS["set 0"]}
     kernel, options = walk(), {"parallel_tempering": 3, "cores": 1, "annotate": False}
@@ -117,7 +116,6 @@ def test_a_bad_or_changed_data_set_fails_alone_and_loses_nothing(tmp_path):
     assert "<b>" not in (tmp_path / "index.html").read_text()
 
 
-@pytest.mark.long
 def test_lanes_are_shared_among_devices(tmp_path):
     script = (
         "import jax, sys, test_batches as t\n"

@@ -139,7 +139,6 @@ def test_moves_are_left_out_where_jax_lacks_their_derivatives(model, has_gradien
     assert (bg.Hamiltonian in kinds, bg.FittedBirthDeath in kinds) == (has_gradient, False)
 
 
-@pytest.mark.long
 def test_a_solver_never_sees_a_model_outside_the_prior():
     seen = []
 

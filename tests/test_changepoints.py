@@ -143,7 +143,6 @@ def test_redraws_keep_the_prior_and_the_posterior_unless_broken(monkeypatch, sha
     assert drift(model, [broken], series, observe=observe, sweeps=10) > LIMIT
 
 
-@pytest.mark.long
 def test_a_redraw_keeps_a_law_that_forbids_thin_segments():
     thinnest, counts = 0.15, np.arange(5)
     segments = bg.Segments(
@@ -206,7 +205,6 @@ def test_it_is_calibrated(shape, prior):
     assert miscalibration(kernel, (series,), observe, statistics, thinning=6) < LIMIT
 
 
-@pytest.mark.long
 def test_units_and_order_do_not_matter():
     usual = bg.changepoints.fit(X, Y, max_segments=8, ess=4000)
     other = bg.changepoints.fit(1e6 - 1e-3 * X, 1e9 * Y - 1e12, max_segments=8, ess=4000, seed=1)
@@ -216,7 +214,6 @@ def test_units_and_order_do_not_matter():
     )
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("top", [10.5, 9.9, 9.0, 5.0])
 def test_levels_follow_their_posterior_however_the_prior_cuts_it(top):
     y = np.repeat([0.0, 10.0], [300, 100]) + np.random.default_rng(0).normal(size=400)

@@ -24,7 +24,6 @@ def flow(tmp_path, monkeypatch):
     pd.DataFrame({"Date": date, HOSTILE: value})[::-1].to_csv("flow.csv", index=False)
 
 
-@pytest.mark.long
 def test_the_example_finds_its_beds():
     assert command("run", MODELS / "changepoints", "--out", "out").exit_code == 0
     found = summary("out")
@@ -53,7 +52,6 @@ def test_dates_stay_dates_and_names_stay_text():
     assert not re.search(r'<b>|(src|href)="(?!data:)', page)
 
 
-@pytest.mark.long
 def test_a_misfit_is_reported_and_a_spent_budget_is_said_first():
     pd.DataFrame({"x": range(120), "y": np.sin(np.arange(120) / 2)}).to_csv("wave.csv")
     options = ("--max-segments", 2, "--max-minutes", 1e-9, "--out", "out")

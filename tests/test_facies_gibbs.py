@@ -97,7 +97,6 @@ def test_a_long_chain_of_cells_has_no_seams_on_multiple_grids(shape):
     assert abs(scores.mean()) * 299**0.5 < LIMIT
 
 
-@pytest.mark.long
 def test_kriging_honours_a_short_range_and_refuses_a_long_one():
     shares = {0: 0.5, 1: 0.3, 2: 0.2}
     short = draw(IndicatorKriging(Variogram.of("exponential", 1.5), shares), (40, 40), 16)

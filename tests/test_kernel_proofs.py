@@ -120,7 +120,6 @@ def rate_model(counts):
     numpyro.sample("counts", dist.Poisson(width), obs=counts)
 
 
-@pytest.mark.long
 @pytest.mark.parametrize(
     ("kernel", "name", "right"),
     [

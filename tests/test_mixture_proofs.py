@@ -154,7 +154,6 @@ def test_shared_components_and_counts_are_calibrated(kind):
     assert miscalibration(broken, (grains,), observe, summaries) > LIMIT
 
 
-@pytest.mark.long
 def test_an_exchange_returns_the_prior_unless_it_is_broken():
     model, grains, _, _ = setting("skew-normal")
     move = Exchange(model.parameters, repeats=4)
@@ -223,7 +222,6 @@ def test_a_broken_move_does_not_return_the_prior(move):
     assert drift(UnevenCount(model), [move], flat(grains)) > LIMIT
 
 
-@pytest.mark.long
 def test_a_broken_conjugate_update_does_not_keep_the_posterior(monkeypatch):
     model, grains, observe, moves = setting("richardson-green")
     monkeypatch.setattr(conjugate, "PRECISION_SHAPE", 2.5)
@@ -312,7 +310,6 @@ def exact_peaks(bound):
     return evidence / evidence.sum()
 
 
-@pytest.mark.long
 def test_zero_width_matches_the_exact_answer():
     result = bg.ages.fit(AGE, ERROR, family="zero-width", max_components=6, ess=20_000)
     assert count_error(result, exact_peaks(6)) < LIMIT

@@ -50,7 +50,6 @@ def unit_normal():
     numpyro.sample("y", dist.Normal(numpyro.sample("m", dist.Uniform(-50, 50))), obs=0.0)
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("factor", [1.0, 0.5])
 def test_the_cold_chain_has_unit_variance_unless_the_swap_is_broken(factor, monkeypatch):
     monkeypatch.setattr(tempering, "accept", lambda odds, u: bg.accept(factor * odds, u))
@@ -142,7 +141,6 @@ def test_a_switch_with_no_ratio_does_not_give_them(monkeypatch):
     assert abs(probability - 2 / 3) > LIMIT * error
 
 
-@pytest.mark.long
 def test_a_fixed_count_costs_its_model_nothing():
     def flat():
         with bg.variable_plate("k", dist.DiscreteUniform(1, 6)):

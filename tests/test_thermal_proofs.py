@@ -92,7 +92,6 @@ def test_with_no_data_the_sampler_returns_the_prior():
         assert law_error(first, stats.uniform(0, width)) < LIMIT
 
 
-@pytest.mark.long
 def test_cooling_only_keeps_the_prior_on_k():
     result, _ = without_data(mean_nodes=3, cooling_only=True, present=0)
     # The oldest node must be the hottest too, which one order in k + 1 is.
