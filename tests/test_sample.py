@@ -1,5 +1,6 @@
 """What `bg.sample` promises, whatever the model."""
 
+import os
 import subprocess
 import sys
 
@@ -110,3 +111,24 @@ def test_importing_changes_no_global_setting():
         "assert dict(os.environ) == before[1]\n"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_a_fit_keeps_its_compiled_code_but_not_the_users_other_code(tmp_path):
+    script = """
+import sys, pathlib, jax, numpyro, numpyro.distributions as dist, platformdirs, bayesgeo as bg
+platformdirs.user_cache_dir = lambda _: sys.argv[1]
+def kept():
+    return set(pathlib.Path(sys.argv[1]).iterdir())
+def mean(centre):
+    model = lambda: numpyro.sample("x", dist.Normal(centre))
+    kernel = bg.Metropolis(model, moves=[bg.RandomWalk("x")], default_moves=False)
+    return float(bg.sample(kernel, progress_bar=False)["posterior"]["x"].mean())
+first, files = mean(0.0), kept()
+assert files and mean(0.0) == first and kept() == files
+assert abs(mean(7.0) - 7) < 0.3 and files < (files := kept())
+assert not jax.config.jax_compilation_cache_dir
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+assert jax.jit(lambda x: x + 1)(1) == 2 and kept() == files
+"""
+    environment = {n: own for n, own in os.environ.items() if n != "JAX_COMPILATION_CACHE_DIR"}
+    subprocess.run([sys.executable, "-c", script, tmp_path], env=environment, check=True)

@@ -12,6 +12,7 @@ from bayesgeo.facies.conditions import UNKNOWN, Conditions, Proportions, by_code
 from bayesgeo.facies.grid import Grid
 from bayesgeo.facies.method import Method
 from bayesgeo.facies.options import REALIZATIONS
+from bayesgeo.inference.compiler import keeping_compiled_code
 from bayesgeo.inference.progress import Progress
 from bayesgeo.posterior.diagnostics import doubt
 from bayesgeo.posterior.storage import provenance
@@ -117,7 +118,7 @@ def realize(
 ) -> xr.DataTree:
     given.grid.require_room(count)
     guarded = model.may_drift and given.grid.size > TINY
-    with Progress(progress_bar) as progress:
+    with keeping_compiled_code(), Progress(progress_bar) as progress:
         if guarded and given.grid.size > np.prod(
             shape := np.minimum(given.grid.sides[::-1], PILOT)
         ):

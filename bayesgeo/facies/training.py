@@ -14,6 +14,7 @@ from bayesgeo.facies.conditions import UNKNOWN
 from bayesgeo.facies.grid import box
 from bayesgeo.facies.image import numbered
 from bayesgeo.facies.network import Network, Weights, logits
+from bayesgeo.inference.compiler import keeping_compiled_code
 from bayesgeo.inference.cores import usable_cores
 from bayesgeo.inference.progress import Progress
 
@@ -104,7 +105,11 @@ def train(image: Any, *, seed: int = 0, steps: int = STEPS, progress_bar: bool =
         )
 
     generators = np.random.default_rng(seed).spawn(len(spacings) - 1)
-    with ThreadPoolExecutor(usable_cores()) as pool, Progress(progress_bar) as progress:
+    with (
+        keeping_compiled_code(),
+        ThreadPoolExecutor(usable_cores()) as pool,
+        Progress(progress_bar) as progress,
+    ):
         progress.show("Training", f"{len(generators)} grids")
         levels = list(pool.map(learn, range(len(generators)), generators))
     weights = jax.tree.map(lambda *arrays: np.stack(arrays), *levels)

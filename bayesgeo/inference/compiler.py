@@ -1,11 +1,41 @@
-"""Compiles samplers with the settings that suit their many small steps."""
+"""Compiles samplers with the settings that suit their many small steps, and keeps the code."""
 
 import ctypes
 import platform
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 import jax
+import platformdirs
+from jax.experimental.compilation_cache import compilation_cache
+
+_FOLDER, _LEAST_SECONDS = "jax_compilation_cache_dir", "jax_persistent_cache_min_compile_time_secs"
+_TURN = threading.Lock()
+_displaced: list[dict[str, Any]] = []  # For each keeper, as fits may overlap on several threads.
+
+
+def _configure(settings: dict[str, Any]) -> None:
+    for name, value in settings.items():
+        jax.config.update(name, value)
+    if not settings[_FOLDER]:
+        compilation_cache.reset_cache()
+
+
+@contextmanager
+def keeping_compiled_code() -> Iterator[None]:
+    """Uses JAX's cache on disk, then puts its settings back, as the user's other code is theirs."""
+    with _TURN:
+        _displaced.append({name: getattr(jax.config, name) for name in (_FOLDER, _LEAST_SECONDS)})
+        folder = _displaced[-1][_FOLDER] or platformdirs.user_cache_dir("bayesgeo")
+        _configure({_FOLDER: folder, _LEAST_SECONDS: 0})
+    try:
+        yield
+    finally:
+        with _TURN:
+            _configure(_displaced.pop())
 
 
 @cache

@@ -14,6 +14,7 @@ from bayesgeo.inference import annotation, defaults, stones
 from bayesgeo.inference.arguments import Arguments
 from bayesgeo.inference.chains import BLOCK, Chains, Kernel
 from bayesgeo.inference.checkpoints import Checkpoint
+from bayesgeo.inference.compiler import keeping_compiled_code
 from bayesgeo.inference.cores import on_accelerator, usable_cores
 from bayesgeo.inference.kernels import Metropolis, ReversibleJump, Sweeps
 from bayesgeo.inference.lanes import clock
@@ -180,7 +181,12 @@ def sample(
     warmup = _fixed_warmup(num_warmup)
     settings = {"seed": seed, "target_ess": ess, "cpu_time": 0.0, "evaluations": 0.0}
 
-    with jax.enable_x64(), ThreadPoolExecutor(cores) as pool, Progress(progress_bar) as progress:
+    with (
+        jax.enable_x64(),
+        keeping_compiled_code(),
+        ThreadPoolExecutor(cores) as pool,
+        Progress(progress_bar) as progress,
+    ):
         progress.show("Compiling")
         arguments, began = Arguments.split(args, kwargs), None
         kernel = choose_kernel(model, arguments, num_warmup)
@@ -223,7 +229,7 @@ def sample(
     settings["sampling_time"] = clock() - began
     result = assemble(chains, sampled, arguments, settings)
     if annotate:
-        with jax.enable_x64():
+        with jax.enable_x64(), keeping_compiled_code():
             annotation.annotate(result, arguments.bind(kernel.model))
     for message in _doubts(result, verdict):
         doubt(message)

@@ -7,9 +7,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-import jax
 import pandas as pd
-import platformdirs
 
 from bayesgeo.inference.checkpoints import Checkpoint
 from bayesgeo.studies.outcomes import CONVERGED, INDEX, Outcome, write_index
@@ -20,19 +18,12 @@ from bayesgeo.studies.workers import Resources, run_all
 Echo = Callable[..., None]
 
 
-def _keep_compiled_code() -> None:
-    if not jax.config.jax_compilation_cache_dir:
-        jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("bayesgeo"))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-
-
 def _work(task: Task, start: Path, **options: Any) -> Outcome:
     """Paths begin at ``start``, as a cluster's worker has a working folder of its own."""
     folder, unfinished = start / task.folder, task.unfinished.under(start)
     require_seen(folder)
     if unfinished.is_done(task.number) and (folder / SUMMARY).exists():
         return Outcome.of(json.loads((folder / SUMMARY).read_bytes()))
-    _keep_compiled_code()
     checkpoint = Checkpoint(unfinished.checkpoint(task.number), owner=unfinished.digest)
     summary = complete(task.job, task.study, folder, checkpoint=checkpoint, **options)
     if summary["converged"]:

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import jax
 import loky
 
+from bayesgeo.inference.compiler import keeping_compiled_code
 from bayesgeo.inference.cores import on_accelerator
 from bayesgeo.inference.lanes import Layout, side_by_side
 from bayesgeo.parts.variable_plate import ModelError
@@ -40,6 +41,7 @@ class Resources(NamedTuple):
     lanes: int | None = None
 
 
+@keeping_compiled_code()
 def _attempt(work: Work, **options: Any) -> Outcome:
     try:
         return work(**options)

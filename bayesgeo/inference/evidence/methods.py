@@ -12,6 +12,7 @@ import xarray as xr
 from numpyro.infer import HMC
 
 from bayesgeo.inference.arguments import Bound
+from bayesgeo.inference.compiler import keeping_compiled_code
 from bayesgeo.inference.driver import MINUTES, require, sample, sweeping_kernel
 from bayesgeo.inference.evidence.importance import importance_sampling
 from bayesgeo.inference.evidence.modes import Landscape, find_modes, is_smooth, log_total
@@ -144,7 +145,7 @@ def evidence(
             raise ValueError(f"method={method!r} needs the model and its data, not a result.")
         found = _of_run(model)
     else:
-        with jax.enable_x64():
+        with jax.enable_x64(), keeping_compiled_code():
             bound = Bound.of(model, args, kwargs)
             require_proper(bound.program.structure)
             found = _estimate(model, bound, method, seed, target_error, max_minutes, progress_bar)
