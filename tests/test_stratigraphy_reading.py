@@ -51,7 +51,17 @@ def test_a_log_reads_alike_however_it_is_saved(text, options):
 
 @pytest.mark.parametrize(
     ("title", "sigma"),
-    [("error", 1), ("±", 1), ("2σ error", 2), ("Error (2σ)", 2), ("2 SD", 2), ("95% error", 2)],
+    [
+        ("error", 1),
+        ("±", 1),
+        ("2σ error", 2),
+        ("Error (2σ)", 2),
+        ("2 SD", 2),
+        ("95% error", 2),
+        ("two sigma error", 2),
+        ("3σ error", 3),
+        ("error 2 samples", 1),
+    ],
 )
 def test_the_errors_of_dates_are_found(title, sigma):
     data = saved(WELLS, f"well,depth (m),age (cal yr BP),{title} (yr)\nB,10,2500,80\n")

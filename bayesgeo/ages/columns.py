@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesgeo.ages import headers
-from bayesgeo.ages.headers import has, words
+from bayesgeo.ages.headers import has
 from bayesgeo.ages.options import Reading
 from bayesgeo.tables.dates import is_date
 from bayesgeo.tables.numbers import is_number, numbers
 from bayesgeo.tables.numeric import mostly
 from bayesgeo.tables.table import Table, listed, text
+from bayesgeo.tables.titles import words
 
 # No ratio of a system is as large as this, either way up for lead alone; ages in Ma mostly are.
 LARGEST_RATIO = {"68": 1.5, "76": 30.0, "75": 40.0}

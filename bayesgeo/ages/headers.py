@@ -1,9 +1,8 @@
 """What the title of a column of grains says: what it holds, in what unit, at what level."""
 
 import re
-import unicodedata
-from functools import lru_cache
-from itertools import pairwise
+
+from bayesgeo.tables.titles import SIGMA, words
 
 YEARS = {"yr": 1.0, "ka": 1e3, "Ma": 1e6, "Ga": 1e9}
 UNITS = {
@@ -13,7 +12,6 @@ UNITS |= dict.fromkeys(["yr", "yrs", "years"], "yr")
 AGE = {"age", "ages", "date", "dates", "bestage"}
 PREFERRED = {"best", "bestage", "preferred", "final", "selected", "interpreted", "accepted"}
 PREFERRED |= {"reported", "adopted", "chosen"}
-SIGMA = {"s", "σ", "sig", "sigma", "sd", "se", "std", "stdev", "stderr", "sx", "st", "rsd", "rse"}
 ERROR = SIGMA | {"±", "err", "error", "errors", "unc", "uncert", "uncertainty", "uncertainties"}
 RELATIVE = {"%", "percent", "pct", "perc", "rel", "relative", "rsd", "rse"}
 SYSTEMATIC = {"prop", "propagated", "ext", "external", "sys", "syst", "systematic", "total"}
@@ -27,18 +25,6 @@ FILLER = {"id", "name", "no", "number", "code"}
 MASSES = {"68": {"206", "238"}, "75": {"207", "235"}, "76": {"207", "206"}, "82": {"208", "232"}}
 CORRECTION = re.compile(r"(?i)20[478]\s*(pb)?[\s_-]*corr")
 SHORT = re.compile(r"(?<![\w./-])(?:age|t\.?)?([678])/?([25678])(?=$|[\s_(]|age)", re.IGNORECASE)
-
-
-@lru_cache(maxsize=4096)
-def words(title: str) -> tuple[str, ...]:
-    """The words and numbers of a title such as ``BestAge_err2s``, in lower case."""
-    title = re.sub(r"\+/?-", "±", unicodedata.normalize("NFKC", title))
-    title = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", title).lower()
-    title = re.sub("[ςδ]", "σ", title)
-    title = re.sub(r"\bm\.y\.?", "ma", re.sub(r"(?<![a-z])s\.([de])\b", r"s\1", title))
-    title = re.sub(r"(age)(err)", r"\1 \2", title)
-    found = re.findall(r"\d+(?:\.\d+)?|σ|[^\W\d_σ]+|[±%]", title)
-    return tuple({"one": "1", "two": "2"}.get(word, word) for word in found)
 
 
 def has(title: str, any_of: set[str]) -> bool:
@@ -77,16 +63,6 @@ def labelled(header: list[str], kind: set[str]) -> list[int]:
 
 def unit(title: str) -> str | None:
     return next((UNITS[word] for word in words(title) if word in UNITS), None)
-
-
-def stated_sigmas(title: str) -> set[float]:
-    """How many standard deviations some text says that errors are."""
-    # A longer whole number is an isotope's mass.
-    return {
-        float(number)
-        for number, word in pairwise(words(title))
-        if word in SIGMA | {"standard"} and re.fullmatch(r"\d(\.\d+)?", number) and float(number)
-    }
 
 
 def is_relative(title: str) -> bool:

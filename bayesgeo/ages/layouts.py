@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 from bayesgeo.ages import headers
 from bayesgeo.ages.columns import Columns, Pair, error_of, find_columns
-from bayesgeo.ages.headers import has, words
+from bayesgeo.ages.headers import has
 from bayesgeo.ages.options import Reading
 from bayesgeo.ages.screening import marked
 from bayesgeo.tables.finding import read_table, read_tables
 from bayesgeo.tables.numbers import is_number
 from bayesgeo.tables.numeric import mostly
 from bayesgeo.tables.table import InputError, Row, Table, listed, place, same, text
+from bayesgeo.tables.titles import words
 
 PLUS_OR_MINUS = re.compile(r"±|\+/?-")
 NOT_A_SAMPLE = {"ppm", "ppb", "ratio", "cps", "depth"}

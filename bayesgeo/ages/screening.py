@@ -6,9 +6,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from bayesgeo.ages.headers import AGE, FILLER, words
+from bayesgeo.ages.headers import AGE, FILLER
 from bayesgeo.tables.numbers import is_missing, is_number
 from bayesgeo.tables.table import Row, Table, text
+from bayesgeo.tables.titles import words
 
 REJECTED = re.compile(
     r"(?i)(?<!not )(?<!non-)(?<!non )\b(rejec|exclu[ds]|omit|discard|discordant|outlier|failed)"

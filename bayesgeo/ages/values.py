@@ -13,11 +13,12 @@ from bayesgeo.ages.options import DISCORDANCE, Reading
 from bayesgeo.tables.nulls import NINES
 from bayesgeo.tables.numbers import numbers
 from bayesgeo.tables.table import Row, Table
+from bayesgeo.tables.titles import SIGMA, stated_sigmas
 
 EARTH = 4.6e9  # Years.
 LEAST_CODE = 9999  # A smaller row of nines may be an age.
 ABSOLUTE = {"abs", "absolute"}
-ABOUT_ERRORS = (headers.ERROR - headers.SIGMA) | {"quoted", "given", "reported"}
+ABOUT_ERRORS = (headers.ERROR - SIGMA) | {"quoted", "given", "reported"}
 # A remark with any of these may be of other errors than those of the grains' ages.
 ABOUT_MORE = headers.SYSTEMATIC | {"ratio", "ratios", "95", "mean", "means", "within", "overlap"}
 ABOUT_MORE |= {"concordant", "discordant", "rejected", "excluded", "omitted", "cutoff", "ellipses"}
@@ -41,7 +42,7 @@ def _remarked_sigma(table: Table) -> tuple[float, str] | None:
     for number, remark in table.remarks:
         if has(remark, headers.SYSTEMATIC | {"ratio", "ratios"}) and not has(remark, headers.AGE):
             continue
-        levels |= (stated := headers.stated_sigmas(remark))
+        levels |= (stated := stated_sigmas(remark))
         if stated and has(remark, ABOUT_ERRORS) and not has(remark, ABOUT_MORE):
             plain = f"row {number}"
     return (levels.pop(), plain) if plain and len(levels) == 1 else None
@@ -64,7 +65,7 @@ def _is_relative(table: Table, column: int) -> bool:
 def _level(table: Table, column: int, given: int | None) -> tuple[float, str]:
     """How many standard deviations a column of errors holds, and what says so."""
     title = table.header[column]
-    stated = [(level, "the header") for level in headers.stated_sigmas(title)]
+    stated = [(level, "the header") for level in stated_sigmas(title)]
     level, place = stated[0] if stated else _remarked_sigma(table) or (given or 0, "--sigma")
     if given and level != given:
         message = f"{place} says {level:g} sigma, but --sigma says {given}. Correct one of them."

@@ -1,6 +1,5 @@
 """Reads wells, logs, units, dates and thickness from tables and LAS files."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,6 +16,7 @@ from bayesgeo.tables.las import read_las
 from bayesgeo.tables.nulls import find_nulls
 from bayesgeo.tables.numbers import numbers, refuse_statistics
 from bayesgeo.tables.table import InputError, Table, listed, text
+from bayesgeo.tables.titles import error_level
 
 WANTED = (
     "the columns of wells (well, x, top, base), logs (depth, and grain size or gamma), units "
@@ -113,9 +113,8 @@ def _frame(table: Table, kind: str, reading: Reading, notes: list[str]) -> pd.Da
         scale = _factor(table, index, name, like, reading)
         frame[name] = 1000 * 2.0 ** -own.clip(-99, 99) if np.isnan(scale) else scale * own
         if name == "error":
-            sigma = 2 if re.search(r"2[ _-]?[σs]|95", table.header[index].casefold()) else 1
-            frame[name] /= sigma
-            notes.append(f"{table.header[index]!r} was taken as {sigma}σ.")
+            frame[name] /= (sigma := error_level(table, index))
+            notes.append(f"{table.header[index]!r} was taken as {sigma:g}σ.")
     if kind == "thickness" and ({"top_age", "base_age"} & {*names} or not frame["x"].is_unique):
         raise table.error(
             "a profile gives the whole section's thickness, once at each x. Units need the columns "

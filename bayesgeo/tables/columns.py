@@ -10,6 +10,7 @@ import pandas as pd
 from bayesgeo.tables.nulls import NINES, is_apart
 from bayesgeo.tables.numbers import is_missing, numbers, refuse_statistics
 from bayesgeo.tables.table import InputError, Table, listed, text
+from bayesgeo.tables.titles import error_level
 
 AGE = {"ma": 1, "myr": 1, "ka": 1e-3, "ga": 1e3}
 DEPTH = {"m": 1, "metres": 1, "meters": 1, "km": 1e3, "ft": 0.3048, "feet": 0.3048}
@@ -82,7 +83,7 @@ class Schema:
         )
         if error and re.search("(?i)%(?!ro)|95", title):
             raise table.error("give errors as absolute standard deviations.", column=index)
-        level = 0.5 if error and TWO_SIGMA.search(title) else 1
+        level = 1 / error_level(table, index) if error else 1
         unit = "".join(words(found[1])) if (found := BRACKETS.search(title)) else _bare_unit(title)
         if not (units and unit):
             return level
@@ -122,8 +123,8 @@ class Schema:
             notes += [f"{code:g} is taken for no value." for code in codes]
             factor = self._factor(table, index, name)
             frame[name] = np.where(np.isin(values, codes), np.nan, values) * factor
-            if name.endswith(ERROR_ENDINGS) and TWO_SIGMA.search(table.header[index]):
-                notes.append(f"{table.header[index]!r} is read as 2σ.")
+            if name.endswith(ERROR_ENDINGS) and (level := error_level(table, index)) != 1:
+                notes.append(f"{table.header[index]!r} is read as {level:g}σ.")
         for name in found.keys() - numeric.keys():
             cells = (row[found[name]] for _, row in table.rows)
             frame[name] = pd.Series(

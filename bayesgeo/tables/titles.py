@@ -1,0 +1,41 @@
+"""The words of a column's title, and the level that it gives to errors."""
+
+import re
+import unicodedata
+from functools import lru_cache
+from itertools import pairwise
+
+from bayesgeo.tables.table import Table
+
+SIGMA = {"s", "σ", "sig", "sigma", "sd", "se", "std", "stdev", "stderr", "sx", "st", "rsd", "rse"}
+
+
+@lru_cache(maxsize=4096)
+def words(title: str) -> tuple[str, ...]:
+    """The words and numbers of a title such as ``BestAge_err2s``, in lower case."""
+    title = re.sub(r"\+/?-", "±", unicodedata.normalize("NFKC", title))
+    title = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", title).lower()
+    title = re.sub("[ςδ]", "σ", title)
+    title = re.sub(r"\bm\.y\.?", "ma", re.sub(r"(?<![a-z])s\.([de])\b", r"s\1", title))
+    title = re.sub(r"(age)(err)", r"\1 \2", title)
+    found = re.findall(r"\d+(?:\.\d+)?|σ|[^\W\d_σ]+|[±%]", title)
+    return tuple({"one": "1", "two": "2"}.get(word, word) for word in found)
+
+
+def stated_sigmas(title: str) -> set[float]:
+    """How many standard deviations some text says that errors are."""
+    # A longer whole number is an isotope's mass.
+    return {
+        float(number)
+        for number, word in pairwise(words(title))
+        if word in SIGMA | {"standard"} and re.fullmatch(r"\d(\.\d+)?", number) and float(number)
+    }
+
+
+def error_level(table: Table, index: int) -> float:
+    """The standard deviations in a column of errors: 1, unless its title says otherwise."""
+    title = table.header[index]
+    level, *others = stated_sigmas(title) or {2.0 if "95" in words(title) else 1.0}
+    if others:
+        raise table.error("its title gives more than one level of σ.", column=index)
+    return level
