@@ -1,7 +1,8 @@
 """Checks and times the example inversions on a GPU, beside the same machine's CPU. For Linux.
 
 `sweeps` times a sweep of few chains and of many. `whole` runs each study with its defaults, and
-compares the two posteriors. Name studies after the mode to run only those.
+compares the two posteriors. Name studies after the mode to run only those. `facies` times
+realizations beside one core.
 """
 
 import fcntl
@@ -67,6 +68,37 @@ def whole_run(name, platform):
     return wait, bool(result.attrs["converged"]), means
 
 
+def realization_times(platform):
+    """Seconds for each realization, once compiled, by a network and by a Gaussian field."""
+    os.environ["JAX_PLATFORMS"] = platform
+    if platform == "cpu":
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    from bayesgeo import facies
+
+    image = facies.read_grid(MODELS / "facies/synthetic_image.gslib")
+    variogram = facies.Variogram.of("spherical", 20, 20, 4)
+    cases = [
+        (facies.train(image, progress_bar=False), (250, 250)),
+        (facies.Plurigaussian(variogram, {0: 0.5, 1: 0.3, 2: 0.2}), (100, 100, 10)),
+    ]
+    times = []
+    for model, shape in cases:
+        for count in (1, 32):
+            began = time.monotonic()
+            result = facies.simulate(model, shape, realizations=count, progress_bar=False)
+        times.append(((time.monotonic() - began) / count, bool(result.attrs["converged"])))
+    return times
+
+
+def facies(pool, _):
+    print("| Method | One core, ms | GPU, ms | Checks met |\n" + "|---" * 4 + "|")
+    for name, *pair in zip(
+        ("network", "gaussian"), *pool.map(realization_times, ("cpu", "cuda")), strict=True
+    ):
+        (cpu, gpu), met = zip(*pair, strict=True)
+        print(f"| {name} | {1000 * cpu:.0f} | {1000 * gpu:.0f} | {met} |", flush=True)
+
+
 def sweeps(pool, names):
     print(
         "| Study | CPU, 8 chains, ms | GPU, 8 chains, ms | GPU, 1,024 chains, ms | Cores' worth |"
@@ -95,4 +127,4 @@ if __name__ == "__main__":
     mode, *names = sys.argv[1:]
     names = names or sorted({path.parent.name for path in MODELS.glob("*/study.toml")} - {"facies"})
     with ProcessPoolExecutor(mp_context=get_context("spawn"), max_tasks_per_child=1) as pool:
-        {"sweeps": sweeps, "whole": whole}[mode](pool, names)
+        {"sweeps": sweeps, "whole": whole, "facies": facies}[mode](pool, names)

@@ -67,7 +67,8 @@ def slice_means(
     overlap = jnp.minimum(shares[..., 1:], high[..., None]) - jnp.maximum(
         shares[..., :-1], low[..., None]
     )
-    return jnp.einsum("wsn,nw->ws", jnp.maximum(overlap, 0), values) / (high - low)
+    totals = jnp.einsum("wsn,nw->ws", jnp.maximum(overlap, 0), values, precision="highest")
+    return totals / (high - low)
 
 
 def accumulate(step: Callable[[Any, Any], tuple[Any, Layers]], state: Any, forcing: Any) -> Layers:

@@ -121,7 +121,7 @@ class Measurements(NamedTuple):
         surfaces = apart(columns.surfaces())
         for name, where in self.layout.items():
             if isinstance(where, Stretches):
-                found[name] = where.weights @ layers.total()
+                found[name] = jnp.matmul(where.weights, layers.total(), precision="highest")
             elif isinstance(where, Units):
                 found[name] = where.thickness(surfaces)
             elif name == "log":

@@ -1,5 +1,6 @@
 """BARSIM's shoreface, with its switches exact or softened. docs/stratigraphy.md has the laws."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -93,6 +94,8 @@ def run(waves: Waves, basin: Basin, sea_level: Any, supply: Any) -> Layers:
         ),
     }
 
+    product = partial(jnp.matmul, precision="highest")  # A GPU would round to ten bits.
+
     def step(state: tuple[Cells, Mixed | Stack], now: Any) -> tuple[Any, Layers]:
         top, beds = state
         depth = apart(now["sea"] - now["basement"] - top)
@@ -102,12 +105,15 @@ def run(waves: Waves, basin: Basin, sea_level: Any, supply: Any) -> Layers:
         cut = now["erosion"] * jnp.clip(1 - depth / base, 0, STEEPEST) ** 3
         floor = apart(top - shore * reached * cut)
         beds, eroded = beds.stripped(floor, top)
-        load, behind = now["fed"] + eroded @ jnp.ones(basin.cells, dtype), jnp.zeros((), dtype)
+        load, behind = (
+            now["fed"] + product(eroded, jnp.ones(basin.cells, dtype)),
+            jnp.zeros((), dtype),
+        )
         if waves.washover or waves.tide:
             behind = barrier.deposit(basin, depth, shore, load, now["barrier"])
             load -= behind.sum(1)
         open_sea = shore * inside
-        room = open_sea * _room(depth, load @ now["rate"], soft)
+        room = open_sea * _room(depth, product(load, now["rate"]), soft)
         deposit = load[:, None] * settled(now["rate"], room, soft)
         deposit = apart(deposit + now["fallout"][:, None] * open_sea + behind)
         layer = Layers.of_classes(floor, deposit, jnp.asarray(sizes, dtype))
