@@ -32,7 +32,10 @@ def run_examples(*pages, first=False):
 
 @pytest.mark.long
 def test_the_model_in_the_readme_runs():
-    assert run_examples("../README.md")["result"].posterior["k"].min() >= 2
+    k = run_examples("../README.md")["result"].posterior["k"]
+    # Integration over the prior gives one layer a probability of 0.0007, and k a mean of 4.0.
+    assert (k == 1).mean() < 0.005
+    assert k.mean() == pytest.approx(4, abs=0.25)
 
 
 @pytest.mark.long
