@@ -44,9 +44,9 @@ def observe(model, data, key, draw):
     return (data._replace(noise=noises),)
 
 
-def calibrate(datasets, thinning, roughness):
+def calibrate(process, datasets, thinning, roughness):
     """For sea level, and for supply. Each has one chain, so the data must leave one mode."""
-    model, data = MODEL, design(Waves(), BASIN, roughness)
+    model, data = SectionModel(process, BASIN, PRIOR, 6), design(process, BASIN, roughness)
 
     def truth_and_data(program, keys, _):
         truth = prior_draw(program, keys[0])

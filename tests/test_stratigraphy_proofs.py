@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +14,7 @@ from scipy import stats
 from stratigraphy_calibration import calibrate, design, observe
 
 import bayesgeo as bg
-from bayesgeo.stratigraphy import Basin, Layers, Process
+from bayesgeo.stratigraphy import Basin, Diffusion, Layers, Process, Waves
 from bayesgeo.stratigraphy.model import SectionModel
 from bayesgeo.stratigraphy.noise import DEGREES, LENGTHS, Noise
 from bayesgeo.stratigraphy.options import Prior
@@ -98,8 +99,11 @@ def test_the_noise_is_a_mixture_of_multivariate_t_laws():
 
 
 @pytest.mark.slow
-def test_the_bands_cover_histories_from_the_prior():
-    for found in calibrate(48, 20, roughness=8):
+@pytest.mark.parametrize(
+    "process", [Waves(), Diffusion(land=2000, sea=300)], ids=attrgetter("name")
+)
+def test_the_bands_cover_histories_from_the_prior(process):
+    for found in calibrate(process, 48, 20, roughness=8):
         print(found)
         assert found.unevenness < LIMIT
         assert abs(found.coverage - 0.95) < 3 * found.coverage_error

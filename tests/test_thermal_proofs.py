@@ -109,7 +109,8 @@ def test_overlapping_boxes_change_their_order_in_every_chain():
 
 
 @pytest.mark.parametrize(
-    ("case", "datasets", "thinning"), [("tracks", 200, 30), ("profile", 100, 20)]
+    ("case", "datasets", "thinning"),
+    [("tracks", 200, 30), ("profile", 100, 20), ("damage", 100, 30)],
 )
 @pytest.mark.slow
 def test_the_band_covers_synthetic_histories_from_the_prior(case, datasets, thinning):
