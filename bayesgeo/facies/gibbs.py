@@ -15,11 +15,9 @@ from bayesgeo.facies.lattice import Lattice
 from bayesgeo.facies.method import Batch, Method
 from bayesgeo.facies.pull import Pull, Stencil
 from bayesgeo.facies.servo import Bias, Servo, zones_of
-from bayesgeo.inference.cores import on_accelerator
 from bayesgeo.tables.table import InputError
 
 CHUNK = 1024  # Cells of all realizations that are redrawn together, within a processor's cache.
-ACCELERATOR_CHUNK = 2**17
 IMPOSSIBLE = -1e4
 FACES = np.vstack([np.eye(3), -np.eye(3)])
 
@@ -85,18 +83,18 @@ class Level(NamedTuple):
     log_likelihood: Float[Array, "place #realization #facies"]
 
 
-@partial(jax.jit, static_argnums=(0, 1), donate_argnums=2)
+@partial(jax.jit, static_argnums=0, donate_argnums=1)
 def _sweep(
     log_weights: Callable[..., Array],
-    length: int,
     state: Int[Array, "place realization"],
     level: Level,
     order: Int[Array, " colour"],
     bias: Bias,
     seed: Array,
 ) -> Array:
-    """Redraws ``length`` places at a time. A negative colour in ``order`` ends the sweep."""
+    """A negative colour in ``order`` ends the sweep."""
     width, key = state.shape[1], jax.random.key(seed, impl="philox4x32")
+    length = CHUNK // width
 
     def cut(array: Array, start: Array) -> Array:
         return jax.lax.dynamic_slice_in_dim(array, start, length, allow_negative_indices=False)
@@ -140,12 +138,8 @@ class _Run:
         if not offsets.any(1).all() or min(model.sweeps) < 1:
             raise InputError("A cell cannot be its own neighbour, and each grid needs a sweep.")
         self.model, self.given, self.width = model, given, width
-        self.length = CHUNK // width
-        if on_accelerator():  # It takes no longer over a whole colour than over a few cells.
-            colour = Lattice(given.grid.sides, model.spacing(0), offsets, model.rim, 1).chunks
-            self.length = min(colour, ACCELERATOR_CHUNK // width)
         self.lattices = [
-            Lattice(given.grid.sides, model.spacing(number), offsets, model.rim, self.length)
+            Lattice(given.grid.sides, model.spacing(number), offsets, model.rim, CHUNK // width)
             for number in self.numbers
         ]
         self.size, self.colours = self.lattices[-1].size, len(self.lattices[-1].starts)
@@ -227,9 +221,8 @@ class _Run:
                 sweeps *= 2  # The pull needs time to grow again.
             for _ in range(sweeps):
                 order, seed = self._order(len(lattice.starts), random), random.integers(2**31)
-                level = self._pulled(index, pull)
                 state = _sweep(
-                    model.log_weights, self.length, state, level, order, servo.bias, seed
+                    model.log_weights, state, self._pulled(index, pull), order, servo.bias, seed
                 )
                 nodes = np.asarray(state).take(lattice.places, 0)
                 found = servo.observe(nodes[lattice.inner], self.zones[lattice.nodes])
