@@ -1,5 +1,6 @@
 """Many data sets give the same draws alone, in lanes, in processes and on a cluster."""
 
+import gc
 import os
 import signal
 import subprocess
@@ -19,6 +20,7 @@ from test_command_line import PEAKS, command, grains  # noqa: F401
 
 import bayesgeo as bg
 from bayesgeo.inference import lanes
+from bayesgeo.inference.chains import Chains
 from bayesgeo.posterior.diagnostics import mean_error
 
 cloudpickle.register_pickle_by_value(sys.modules[__name__])  # As for a notebook's functions.
@@ -186,3 +188,18 @@ def test_a_gpu_repeats_its_draws_and_vectorises_by_default(tmp_path):
     assert list(first.table["outcome"]) == ["converged"] * 5
     for name in sets:
         assert_same(first[name], second[name])
+
+
+@pytest.mark.parametrize("lanes", [1, 2])
+def test_a_finished_fit_leaves_no_draws_in_memory(tmp_path, lanes):
+    def chains():
+        return sum(type(own) is Chains for own in gc.get_objects())
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = chains()
+        bg.batch(walk(), dict.fromkeys("abc", np.ones(3)), tmp_path, cores=1, lanes=lanes)
+        assert chains() <= before
+    finally:
+        gc.enable()

@@ -17,7 +17,7 @@ import loky
 
 from bayesgeo.inference.compiler import keeping_compiled_code
 from bayesgeo.inference.cores import on_accelerator
-from bayesgeo.inference.lanes import Layout, side_by_side
+from bayesgeo.inference.lanes import Layout, current_layout, side_by_side
 from bayesgeo.parts.variable_plate import ModelError
 from bayesgeo.studies.outcomes import BAD_INPUT, FAILED, Outcome
 from bayesgeo.tables.table import InputError
@@ -50,6 +50,9 @@ def _attempt(work: Work, **options: Any) -> Outcome:
     except Exception as error:
         trace = "" if isinstance(error, OSError) else traceback.format_exc()
         return Outcome(FAILED, [str(error) or type(error).__name__], traceback=trace)
+    finally:
+        # Draws lie in cycles of few objects, which would pile up. In a lane they have aged.
+        gc.collect(2 if current_layout() else 1)
 
 
 def _run(share: Share, layout: Layout, **options: Any) -> Iterator[tuple[int, Outcome]]:
