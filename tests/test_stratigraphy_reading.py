@@ -60,6 +60,9 @@ def test_a_log_reads_alike_however_it_is_saved(text, options):
         ("95% error", 2),
         ("two sigma error", 2),
         ("3σ error", 3),
+        ("error 2 sigmas", 2),
+        ("2 stddev error", 2),
+        ("error 2SEM", 2),
         ("error 2 samples", 1),
     ],
 )

@@ -2,12 +2,15 @@
 
 import re
 import unicodedata
+from collections.abc import Collection
 from functools import lru_cache
 from itertools import pairwise
 
 from bayesgeo.tables.table import Table
 
 SIGMA = {"s", "σ", "sig", "sigma", "sd", "se", "std", "stdev", "stderr", "sx", "st", "rsd", "rse"}
+# In the title of a known column of errors, these can mean nothing else.
+IN_ERROR_TITLES = SIGMA | {"standard", "sigmas", "sds", "sdev", "stddev", "stdevs", "sem"}
 
 
 @lru_cache(maxsize=4096)
@@ -22,20 +25,20 @@ def words(title: str) -> tuple[str, ...]:
     return tuple({"one": "1", "two": "2"}.get(word, word) for word in found)
 
 
-def stated_sigmas(title: str) -> set[float]:
+def stated_sigmas(title: str, names: Collection[str] = (*SIGMA, "standard")) -> set[float]:
     """How many standard deviations some text says that errors are."""
     # A longer whole number is an isotope's mass.
     return {
         float(number)
         for number, word in pairwise(words(title))
-        if word in SIGMA | {"standard"} and re.fullmatch(r"\d(\.\d+)?", number) and float(number)
+        if word in names and re.fullmatch(r"\d(\.\d+)?", number) and float(number)
     }
 
 
 def error_level(table: Table, index: int) -> float:
     """The standard deviations in a column of errors: 1, unless its title says otherwise."""
     title = table.header[index]
-    level, *others = stated_sigmas(title) or {2.0 if "95" in words(title) else 1.0}
+    level, *others = stated_sigmas(title, IN_ERROR_TITLES) or {2.0 if "95" in words(title) else 1.0}
     if others:
         raise table.error("its title gives more than one level of σ.", column=index)
     return level
