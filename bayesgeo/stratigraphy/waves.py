@@ -105,10 +105,8 @@ def run(waves: Waves, basin: Basin, sea_level: Any, supply: Any) -> Layers:
         cut = now["erosion"] * jnp.clip(1 - depth / base, 0, STEEPEST) ** 3
         floor = apart(top - shore * reached * cut)
         beds, eroded = beds.stripped(floor, top)
-        load, behind = (
-            now["fed"] + product(eroded, jnp.ones(basin.cells, dtype)),
-            jnp.zeros((), dtype),
-        )
+        load = now["fed"] + product(eroded, jnp.ones(basin.cells, dtype))
+        behind = jnp.zeros((), dtype)
         if waves.washover or waves.tide:
             behind = barrier.deposit(basin, depth, shore, load, now["barrier"])
             load -= behind.sum(1)
