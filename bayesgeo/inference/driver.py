@@ -17,6 +17,7 @@ from bayesgeo.inference.checkpoints import Checkpoint
 from bayesgeo.inference.compiler import keeping_compiled_code
 from bayesgeo.inference.cores import on_accelerator, usable_cores
 from bayesgeo.inference.kernels import Metropolis, ReversibleJump, Sweeps
+from bayesgeo.inference.ladders import LEAST_SWAPPING, Ladders
 from bayesgeo.inference.lanes import clock
 from bayesgeo.inference.nuts import Nuts
 from bayesgeo.inference.prior import require_proper
@@ -38,10 +39,7 @@ from bayesgeo.posterior.diagnostics import LEAST_ESS, doubt
 MINUTES = 15
 # More chains fill the processor's vectors, but each must be long enough for R-hat to settle.
 FEWEST_CHAINS, MOST_CHAINS_A_CORE, MOST_ON_ACCELERATOR, ESS_A_CHAIN = 8, 16, 1024, 300
-# The rungs of a ladder are doubled while its swaps are accepted less often than this.
-FEWEST_RUNGS, MOST_RUNGS, LEAST_SWAPPING = 10, 40, 0.3
-# More rungs cost the evidence nothing, as each adds to its precision.
-EVIDENCE_RUNGS, MOST_EVIDENCE_RUNGS = 20, 160
+SHORT_LADDERS = 4  # In place of those chains. Every rung has a dispersed start of its own.
 
 
 def sweeping_kernel(model: Any, arguments: Arguments) -> Sweeps:
@@ -123,6 +121,7 @@ def sample(
     max_sweeps: int | None = None,
     cores: int | None = None,
     parallel_tempering: bool | int | None = None,
+    hottest: float = 0.0,
     simulated_annealing: bool = False,
     evidence_error: float | None = None,
     checkpoint: str | Path | Checkpoint | None = None,
@@ -149,6 +148,8 @@ def sample(
         cores: How many cores to use. By default, all.
         parallel_tempering: Whether to use it, or with how many rungs. By default it starts if
             chains settle in different modes, unless the kernel has ``default_moves=False``.
+        hottest: The power of the likelihood on the last rung. One such as 0.5 makes a short, cheap
+            ladder, which gives no evidence, and by default starts whenever chains mix slowly.
         simulated_annealing: Whether to cool from the prior to the posterior during warm-up.
         evidence_error: Temper, and go on until ``bg.evidence(result)`` has an error under this.
         checkpoint: A folder in which to save the run as it goes. The same call carries on from it.
@@ -161,18 +162,11 @@ def sample(
         The draws, with NaN in unused slots. ``attrs["converged"]`` is 1 if every monitored
         quantity has R-hat under 1.01 and enough ESS; otherwise a warning is raised too.
     """
-    tempering = parallel_tempering
-    if tempering is None and (evidence_error or getattr(model, "needs_tempering", False)):
-        tempering = True
-    fewest, most = (
-        (EVIDENCE_RUNGS, MOST_EVIDENCE_RUNGS) if evidence_error else (FEWEST_RUNGS, MOST_RUNGS)
-    )
-    rungs = fewest if tempering is True else tempering or None
+    ladders = Ladders.of(model, parallel_tempering, hottest, bool(evidence_error))
     require(seed=(seed, 0), ess=(ess, 1), num_chains=(num_chains, 2), num_warmup=(num_warmup, 0))
-    require(cores=(cores, 1), parallel_tempering=(rungs, 2), evidence_error=(evidence_error, 1e-4))
-    if evidence_error and not rungs:
-        raise ValueError("evidence_error needs parallel tempering.")
-    if rungs and simulated_annealing:
+    require(cores=(cores, 1), evidence_error=(evidence_error, 1e-4))
+    require(parallel_tempering=(ladders.rungs, 2))
+    if ladders.rungs and simulated_annealing:
         raise ValueError("Choose tempering or annealing, not both.")
     cores, checkpoint = cores or usable_cores(), Checkpoint.of(checkpoint)
     cores = checkpoint.cores(cores) if checkpoint else cores
@@ -192,32 +186,31 @@ def sample(
         kernel = choose_kernel(model, arguments, num_warmup)
         if evidence_error:
             require_proper(arguments.bind(kernel.model).program.structure)
-        may_divide = tempering is None and getattr(kernel, "default_moves", True)
         if simulated_annealing:
             kernel = Annealed(sweeping_kernel(model, arguments), warmup // 2, 1.0)
         while True:
-            if rungs:
-                progress.show("Compiling", f"{rungs} temperatures")
-                kernel = Tempered(sweeping_kernel(model, arguments), rungs)
-            count = num_chains or int(max(FEWEST_CHAINS, 0 if rungs else affordable))
+            usual = int(max(FEWEST_CHAINS, affordable))
+            if ladders.rungs:
+                progress.show("Compiling", f"{ladders.rungs} temperatures")
+                kernel = Tempered(sweeping_kernel(model, arguments), ladders.rungs, hottest)
+                usual = SHORT_LADDERS if hottest else FEWEST_CHAINS
+            count = num_chains or usual
             chains = Chains(kernel, arguments, *share_chains(count, cores), seed, pool, checkpoint)
             began = began or clock()
             budget = Budget(began + 60 * max_minutes, max_sweeps or math.inf)
             fixed = num_warmup is not None or isinstance(kernel, Nuts | Annealed)
             warm_up(chains, warmup if fixed else None, budget, progress, stop)
             warmed, sampled = chains.sweeps, None
-            may_grow = rungs and rungs < most and isinstance(tempering, bool | None)
-            if not (may_grow and _too_sparse(chains, budget)):
-                divisible = may_divide and not rungs
+            if not (ladders.may_grow and _too_sparse(chains, budget)):
                 sampled = sample_until_converged(
-                    chains, ess, budget, progress, stop, until, divisible, evidence_error
+                    chains, ess, budget, progress, stop, until, ladders.cause, evidence_error
                 )
             chains.journal.save()
             settings["cpu_time"] += chains.journal.cpu_time
             settings["evaluations"] += evaluations(chains) if chains.moves else math.nan
             if sampled and not sampled.divided:
                 break
-            rungs = 2 * rungs if rungs else FEWEST_RUNGS
+            ladders = ladders.next()
         verdict = describe(sampled.diagnostics)
         if evidence_error:
             verdict += describe_evidence(*stones.estimate(sampled.draws["sample_stats"]))

@@ -8,16 +8,24 @@ import numpy as np
 
 from bayesgeo.inference import stones
 from bayesgeo.inference.chains import BLOCK, Block, Chains
+from bayesgeo.inference.ladders import Cause
 from bayesgeo.inference.lanes import clock
 from bayesgeo.inference.progress import Progress
-from bayesgeo.posterior.diagnostics import R_HAT_LIMIT, disagree, monitored, passes, r_hat_and_ess
+from bayesgeo.posterior.diagnostics import (
+    LEAST_ESS,
+    R_HAT_LIMIT,
+    disagree,
+    monitored,
+    passes,
+    r_hat_and_ess,
+)
 
 WARMUP = 500
 LONGEST_WARMUP = 32 * WARMUP
 FIRST_CHECK = 20 * BLOCK
 LEAST_GROWTH, MOST_GROWTH = 1.2, 2.0
-# Chains get this many sweeps to find one another before they are said to disagree.
-PATIENCE = 2000
+# Chains get this many sweeps to find one another, and are slow if they would need that many.
+PATIENCE, SLOW = 2000, 20_000
 # When the store is full, every second draw is dropped and the thinning doubles.
 LEAST_STORE, LARGEST_STORE, STORE_PER_ESS = 8000, 400_000, 4
 
@@ -118,6 +126,17 @@ def _shortfall(diagnostics: Mapping[str, tuple[float, float]], ess: float) -> fl
     return float(np.nan_to_num(ratio, nan=np.inf, posinf=np.inf))
 
 
+def _divided(chains: Chains, sampled: Sampled, cause: Cause) -> bool:
+    length = sampled.draws["sample_stats"]["lp"].shape[1]
+    if cause == "slowness":
+        found = _judge(chains, replace(sampled, diagnostics={}), LEAST_ESS, thorough=True)
+        shortfall = _shortfall(found.diagnostics, LEAST_ESS)
+        # A run that is nearly done is not begun again.
+        return shortfall > 3 and length * sampled.thinning * shortfall > SLOW
+    recent = _monitored(chains, _take(sampled.draws, slice(length // 2, None)))
+    return any(map(disagree, recent.values()))
+
+
 def describe(diagnostics: Mapping[str, tuple[float, float]]) -> str:
     r_hats, sizes = np.transpose(list(diagnostics.values()))
     # Rounded down, so that a value under the limit never reads as the limit.
@@ -135,12 +154,12 @@ def sample_until_converged(
     progress: Progress,
     stop: Condition | None,
     until: Condition | None,
-    may_divide: bool = False,
+    cause: Cause | None = None,
     evidence_error: float | None = None,
 ) -> Sampled:
     """Sample in growing stages, whose lengths depend on the draws alone and not on the clock.
 
-    With ``may_divide``, chains that have settled in different modes end the run as ``divided``.
+    Chains that give ``cause`` for tempering end the run as ``divided``.
     """
     blocks, thinning, goal = [chains.run(1, adapting=False)], 1, FIRST_CHECK
     count, length = blocks[0]["sample_stats"]["lp"].shape
@@ -179,9 +198,7 @@ def sample_until_converged(
             sampled.converged, store = False, LEAST_GROWTH * store
         if sampled.converged or last:
             return replace(sampled, stopped=stopped, interrupted=interrupted)
-        if may_divide and length * thinning >= PATIENCE:
-            recent = _monitored(chains, _take(draws, slice(length // 2, None)))
-            if any(map(disagree, recent.values())):
-                return Sampled(draws, thinning, divided=True)
+        if cause and length * thinning >= PATIENCE and _divided(chains, sampled, cause):
+            return replace(sampled, divided=True)
         needed = length * thinning * min(shortfall, 100)
         goal = int(length * thinning * np.clip(shortfall**0.7, LEAST_GROWTH, MOST_GROWTH))

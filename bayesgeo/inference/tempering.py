@@ -43,20 +43,21 @@ class Ladder(NamedTuple):
 
 
 class Tempered(_Wrapper):
-    """Non-reversible parallel tempering (Syed et al. 2022), from the posterior to the prior.
+    """Non-reversible parallel tempering (Syed et al. 2022), up to a power of ``hottest``.
 
     Even and odd pairs swap in turn. Warm-up moves the rungs until all swaps are as often refused.
     """
 
-    def __init__(self, kernel: Sweeps, rungs: int) -> None:
-        super().__init__(kernel, rungs)
-        self.rungs = rungs
+    def __init__(self, kernel: Sweeps, rungs: int, hottest: float = 0.0) -> None:
+        super().__init__(kernel, rungs, hottest)
+        self.rungs, self.hottest = rungs, hottest
 
     def start(self, program: Program, key: PRNGKeyArray, rank: Array) -> tuple[Ladder, Findings]:
         keys = jax.random.split(key, self.rungs)
         chains, findings = jax.vmap(lambda key: self.kernel.start(program, key, rank))(keys)
-        powers = np.geomspace(1, LEAST_POWER_IF_IMPROPER, self.rungs)
-        powers[-1] *= any(site.improper for site in program.structure.latent.values())
+        powers = np.geomspace(1, self.hottest or LEAST_POWER_IF_IMPROPER, self.rungs)
+        if not (self.hottest or any(site.improper for site in program.structure.latent.values())):
+            powers[-1] = 0
         return Ladder(chains, jnp.array(powers), jnp.zeros(self.rungs - 1), jnp.zeros(())), findings
 
     def advance(self, program: Program, ladder: Ladder, adapting: Array) -> Ladder:
@@ -84,6 +85,8 @@ class Tempered(_Wrapper):
 
     def record(self, program: Program, ladder: Ladder) -> tuple[Values, Values]:
         draw, statistics = self.kernel.record(program, cold := self.cold(ladder))
+        if self.hottest:  # The evidence needs every power from 0 to 1.
+            return draw, statistics
         rungs, key = ladder.chains.point.log_likelihood, jax.random.fold_in(cold.key, 2**30 + 1)
         return draw, statistics | stones.record(program, ladder.powers, rungs, key)
 

@@ -20,20 +20,18 @@ Faces = Float[Array, "... cell-1"]
 PASSES = 3
 
 
-def _landward(faces: Faces) -> Array:
-    """The value on each cell's landward face. Both ends are closed."""
-    return jnp.concatenate([jnp.zeros_like(faces[..., :1]), faces], -1)
-
-
-def _seaward(faces: Faces) -> Array:
-    return jnp.concatenate([faces, jnp.zeros_like(faces[..., :1])], -1)
+def _sides(faces: Faces) -> tuple[Array, Array]:
+    """The value on each cell's landward face, and on its seaward one. Both ends are closed."""
+    end = jnp.zeros_like(faces[..., :1])
+    closed = apart(jnp.concatenate([end, apart(faces), end], -1))
+    return closed[..., :-1], closed[..., 1:]
 
 
 def _exchanged(own: Any, out: Faces, back: Faces, given: Array) -> Array:
     """Solve ``own * u + net outflow = given``, where a face carries ``out * u`` seaward from the
     cell before it, and ``back * u`` landward from the cell after."""
-    diagonal = own + _seaward(out) + _landward(back)
-    return tridiagonal.solve(-_landward(out), diagonal, -_seaward(back), given)
+    (before, down), (up, after) = _sides(out), _sides(back)
+    return tridiagonal.solve(-before, own + down + up, -after, given)
 
 
 def run(process: Diffusion, basin: Basin, sea_level: Any, supply: Any) -> Layers:
@@ -42,7 +40,6 @@ def run(process: Diffusion, basin: Basin, sea_level: Any, supply: Any) -> Layers
     drop = np.ptp(basin.surface) / (basin.cells - 1)
     transition = drop if process.transition is None else process.transition
     layer = 2 * transition if process.active_layer is None else process.active_layer
-    decay = np.inf if process.decay_depth is None else process.decay_depth
     mobility = (sizes**-process.sorting / (shares @ sizes**-process.sorting))[:, None]
     # The first cell's centre is the inlet, so half of it lies on the section. So too the last.
     widths = np.r_[0.5, np.ones(basin.cells - 2), 0.5]
@@ -53,13 +50,16 @@ def run(process: Diffusion, basin: Basin, sea_level: Any, supply: Any) -> Layers
         surface = basement + top
         slope, depth = -jnp.diff(surface), sea - (surface[1:] + surface[:-1]) / 2
         # A CPU has vector instructions for exp only in single precision.
-        fading = apart(jnp.exp(jnp.float32(-jnp.maximum(depth, 0) / decay)))
-        dry = apart(jax.nn.sigmoid(jnp.float32(-depth / transition)))
-        conductance = reach * (process.land * dry + process.sea * fading * (1 - dry))
-        mixture = reduce(jnp.add, mobility * active)
-        conductance *= jnp.where(slope > 0, mixture[:-1], mixture[1:])
+        depth, marine = apart(jnp.float32(depth)), process.sea
+        if process.decay_depth is not None:
+            marine *= apart(jnp.exp(jnp.maximum(depth, 0) * jnp.float32(-1 / process.decay_depth)))
+        dry = apart(jax.nn.sigmoid(depth * jnp.float32(-1 / transition)))
+        conductance = reach * (process.land * dry + marine * (1 - dry))
+        if sorted_:
+            mixture = reduce(jnp.add, mobility * active)
+            conductance *= jnp.where(slope > 0, mixture[:-1], mixture[1:])
         flux = conductance * slope
-        gain = fed * inlet + _landward(flux) - _seaward(flux)
+        gain = fed * inlet + jnp.subtract(*_sides(flux))
         change = _exchanged(widths, conductance, conductance, gain)
         floor, gained = top + jnp.minimum(change, 0), jnp.maximum(change, 0)
         beds, eroded = beds.stripped(floor, top)

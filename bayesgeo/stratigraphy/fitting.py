@@ -25,6 +25,8 @@ from bayesgeo.stratigraphy.results import complete
 # Both histories must converge at this many ages, evenly spaced.
 WATCHED_AGES = 12
 PROPOSALS, BENDS = 32, 6
+# A section with several modes needs a short ladder, and longer than other models are given.
+HOTTEST, MINUTES = 0.5, 60
 
 
 def moves(model: SectionModel) -> list[Move]:
@@ -71,6 +73,9 @@ def fit(
     blocks = blocked(data, basin, settings.resolution)
     prior = prior_of(blocks, basin, process, settings)
     measurements = Measurements.of(blocks, basin, process.ages(basin))
+    if not any(map(options.get, ("parallel_tempering", "evidence_error"))):
+        options.setdefault("hottest", HOTTEST)
+    options.setdefault("max_minutes", MINUTES)
     result = sample_nodes(
         lambda bound: kernel(SectionModel(process, basin, prior, bound)),
         measurements,
