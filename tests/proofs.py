@@ -20,10 +20,10 @@ DRAWS = 39
 
 
 @dataclass(frozen=True)
-class Broken(bg.Move):
+class Broken(bg.moves.Move):
     """``move``, with ``fault(before, after)`` added to its log ratio."""
 
-    move: bg.Move
+    move: bg.moves.Move
     fault: object
 
     def ignores_order(self, program):

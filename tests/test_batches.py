@@ -37,7 +37,7 @@ def level(y, mask=True):
 
 
 def walk(model=level):
-    return bg.Metropolis(model, moves=[bg.RandomWalk("x")], default_moves=False)
+    return bg.Metropolis(model, moves=[bg.moves.RandomWalk("x")], default_moves=False)
 
 
 def batch(model, data_sets, out, **options):

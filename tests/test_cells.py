@@ -105,7 +105,7 @@ def test_fields_within_the_models_own_vmap_and_two_on_one_plate_stay_up_to_date(
         fields = bg.voronoi(x + shift, site, value, active) - bg.voronoi(x, 2 * site, value, active)
         numpyro.sample("y", dist.Normal(inner + fields, 1.0), obs=x)
 
-    moves = [bg.BirthDeath("k"), *map(bg.RandomWalk, ["shift", "site", "value"])]
+    moves = [bg.moves.BirthDeath("k"), *map(bg.moves.RandomWalk, ["shift", "site", "value"])]
     assert drift(model, moves, np.linspace(-1, 1, 5), power=np.zeros(())) < LIMIT
 
 
@@ -136,7 +136,10 @@ def test_moves_are_left_out_where_jax_lacks_their_derivatives(model, has_gradien
     chain, _ = jax.eval_shape(lambda: kernel.start(program, jax.random.key(0), jnp.array(0.5)))
     jax.eval_shape(lambda chain: kernel.advance(program, chain, True), chain)
     kinds = {type(move) for move in kernel.moves(program)}
-    assert (bg.Hamiltonian in kinds, bg.FittedBirthDeath in kinds) == (has_gradient, False)
+    assert (bg.moves.Hamiltonian in kinds, bg.moves.FittedBirthDeath in kinds) == (
+        has_gradient,
+        False,
+    )
 
 
 def test_a_solver_never_sees_a_model_outside_the_prior():

@@ -145,7 +145,7 @@ def test_redraws_keep_the_prior_and_the_posterior_unless_broken(monkeypatch, sha
 
 def test_a_redraw_keeps_a_law_that_forbids_thin_segments():
     thinnest, counts = 0.15, np.arange(5)
-    segments = bg.Segments(
+    segments = bg.moves.Segments(
         lambda places: places[..., None],
         lambda sums, left, right: jnp.where(right - left < thinnest, -jnp.inf, 0.0),
         jnp.zeros(5),

@@ -18,7 +18,7 @@ def level(y, spread=3.0):
     numpyro.sample("y", dist.Normal(numpyro.sample("x", dist.Normal(0, spread))), obs=y)
 
 
-KERNEL = bg.Metropolis(level, moves=[bg.RandomWalk("x")], default_moves=False)
+KERNEL = bg.Metropolis(level, moves=[bg.moves.RandomWalk("x")], default_moves=False)
 
 
 def sample(*args, kernel=KERNEL, **options):

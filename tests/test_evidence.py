@@ -244,10 +244,10 @@ def test_the_evidence_of_ages_whose_cached_sums_lose_their_largest_terms():
 
 
 def test_a_hottest_rung_that_cannot_move_gives_no_evidence():
-    class Draw(bg.Move):
+    class Draw(bg.moves.Move):
         def propose(self, position, noise, memory):
             value = 1.5 + jax.random.normal(noise) / 2**0.5
-            return bg.Proposal(position.set({"level": value}), None)
+            return bg.moves.Proposal(position.set({"level": value}), None)
 
     def model():
         numpyro.sample("y", dist.Normal(numpyro.sample("level", dist.Normal())), obs=3.0)

@@ -49,12 +49,15 @@ def only(*moves):
 SAMPLERS = {
     "NUTS": (line, {}),
     "default Metropolis": (bg.Metropolis(line), {}),
-    "one at a time": (only(bg.RandomWalk("a"), bg.RandomWalk("b")), {}),
-    "block": (only(bg.BlockWalk(["a", "b"])), {}),
-    "delayed rejection": (only(bg.BlockWalk(["a", "b"], delayed_rejection=True)), {}),
-    "slice": (only(bg.Slice("a"), bg.Slice("b")), {}),
-    "Gibbs with a walk": (only(bg.Gibbs("a", slope_given_intercept), bg.RandomWalk("b")), {}),
-    "Hamiltonian": (only(bg.Hamiltonian(["a", "b"])), {}),
+    "one at a time": (only(bg.moves.RandomWalk("a"), bg.moves.RandomWalk("b")), {}),
+    "block": (only(bg.moves.BlockWalk(["a", "b"])), {}),
+    "delayed rejection": (only(bg.moves.BlockWalk(["a", "b"], delayed_rejection=True)), {}),
+    "slice": (only(bg.moves.Slice("a"), bg.moves.Slice("b")), {}),
+    "Gibbs with a walk": (
+        only(bg.moves.Gibbs("a", slope_given_intercept), bg.moves.RandomWalk("b")),
+        {},
+    ),
+    "Hamiltonian": (only(bg.moves.Hamiltonian(["a", "b"])), {}),
     "annealing": (line, {"simulated_annealing": True}),
     "tempering": (line, {"parallel_tempering": True}),
     "NumPy solver": (external_line, {"ess": 500, "num_warmup": 200, "num_chains": 4}),
@@ -97,7 +100,7 @@ def test_gibbs_samples_a_bivariate_normal_even_from_wrong_conditionals(assumed, 
     def given(other):
         return lambda position: dist.Normal(assumed * position[other], (1 - assumed**2) ** 0.5)
 
-    moves = [bg.Gibbs("x", given("y")), bg.Gibbs("y", given("x"))]
+    moves = [bg.moves.Gibbs("x", given("y")), bg.moves.Gibbs("y", given("x"))]
     result = bg.sample(bg.Metropolis(pair, moves=moves, default_moves=False), ess=4000)
     x, y = result.posterior["x"].values, result.posterior["y"].values
     assert max(law_error(v, stats.norm()) for v in (x, y, (y - 0.8 * x) / 0.6)) < LIMIT
@@ -139,19 +142,24 @@ def test_a_solver_of_the_wrong_shape_is_named():
 
 
 def test_a_move_on_a_site_that_does_not_suit_it_is_refused():
-    for move in (bg.RandomWalk("c"), bg.Slice("y"), bg.BlockWalk(["a", "c"]), bg.Hamiltonian("c")):
+    for move in (
+        bg.moves.RandomWalk("c"),
+        bg.moves.Slice("y"),
+        bg.moves.BlockWalk(["a", "c"]),
+        bg.moves.Hamiltonian("c"),
+    ):
         with pytest.raises(bg.ModelError, match=r"\['a', 'b'\]"):
             bg.sample(only(move), X, Y)
 
 
-@pytest.mark.parametrize("walk", [bg.BlockWalk, bg.RandomWalk])
+@pytest.mark.parametrize("walk", [bg.moves.BlockWalk, bg.moves.RandomWalk])
 def test_no_chain_sticks_where_a_value_rounds_to_its_bound(walk):
     def steep():
         numpyro.factor("slope", -1e4 * numpyro.sample("x", dist.Uniform(30, 31)))
 
     class Leaping(walk):
         def propose(self, position, noise, memory):
-            far = memory._replace(log_step=9.0) if walk is bg.BlockWalk else (4.0, memory[1])
+            far = memory._replace(log_step=9.0) if walk is bg.moves.BlockWalk else (4.0, memory[1])
             return super().propose(position, noise, far)
 
     kernel = bg.Metropolis(steep, moves=[Leaping("x")], default_moves=False)

@@ -36,11 +36,11 @@ def nested():
 @pytest.mark.parametrize(
     ("model", "move"),
     [
-        (ordered, bg.BirthDeath("k")),
-        *((ordered, bg.RandomWalk(site)) for site in ("scale", "width", "kind", "shares")),
-        (nested, bg.BirthDeath("k")),
-        (nested, bg.BirthDeath("inner")),
-        (nested, bg.RandomWalk("value")),
+        (ordered, bg.moves.BirthDeath("k")),
+        *((ordered, bg.moves.RandomWalk(site)) for site in ("scale", "width", "kind", "shares")),
+        (nested, bg.moves.BirthDeath("k")),
+        (nested, bg.moves.BirthDeath("inner")),
+        (nested, bg.moves.RandomWalk("value")),
     ],
     ids=lambda value: getattr(value, "name", None),
 )
@@ -64,9 +64,9 @@ def no_log_jacobian(before, after):
 @pytest.mark.parametrize(
     ("model", "move"),
     [
-        (ordered, Broken(bg.BirthDeath("k"), jump_ratio_times(1.2))),
-        (nested, Broken(bg.BirthDeath("inner"), jump_ratio_times(1.2, "inner"))),
-        (ordered, Broken(bg.RandomWalk("width"), no_log_jacobian)),
+        (ordered, Broken(bg.moves.BirthDeath("k"), jump_ratio_times(1.2))),
+        (nested, Broken(bg.moves.BirthDeath("inner"), jump_ratio_times(1.2, "inner"))),
+        (ordered, Broken(bg.moves.RandomWalk("width"), no_log_jacobian)),
     ],
 )
 def test_a_broken_move_does_not(model, move):
@@ -105,8 +105,8 @@ def test_polynomial_order_matches_its_closed_form():
 
 def test_polynomial_order_does_not_with_a_broken_jump():
     moves = [
-        Broken(bg.BirthDeath("k"), jump_ratio_times(1.3), repeats=12),
-        bg.RandomWalk("coefficient", repeats=8),
+        Broken(bg.moves.BirthDeath("k"), jump_ratio_times(1.3), repeats=12),
+        bg.moves.RandomWalk("coefficient", repeats=8),
     ]
     kernel = bg.ReversibleJump(polynomial, moves=moves, default_moves=False)
     assert count_error(bg.sample(kernel, X, Y, ess=2000), exact_orders()) > LIMIT
@@ -128,7 +128,7 @@ def rate_model(counts):
         (
             bg.Metropolis(
                 rate_model,
-                moves=[Broken(bg.RandomWalk("width"), no_log_jacobian)],
+                moves=[Broken(bg.moves.RandomWalk("width"), no_log_jacobian)],
                 default_moves=False,
             ),
             "Metropolis",

@@ -90,7 +90,7 @@ def test_each_jump_keeps_the_posterior_and_its_cached_densities(index):
 @pytest.mark.long
 def test_mixture_moves_combine_with_the_general_ones():
     model, grains, observe, moves = setting("normal")
-    moves = [*moves, bg.BirthDeath("k"), bg.RandomWalk("position")]
+    moves = [*moves, bg.moves.BirthDeath("k"), bg.moves.RandomWalk("position")]
     assert drift(UnevenCount(model), moves, grains, observe=observe, sweeps=15) < LIMIT
 
 

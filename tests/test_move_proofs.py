@@ -102,7 +102,7 @@ def with_data(model, move):
 
 
 @dataclass(frozen=True)
-class WideBlockWalk(bg.BlockWalk):
+class WideBlockWalk(bg.moves.BlockWalk):
     """These chains are not tuned, and short steps would hide a fault."""
 
     def start(self, position):
@@ -113,20 +113,20 @@ class WideBlockWalk(bg.BlockWalk):
 VORONOI_LINE = VoronoiLine("k", "site", True, 16, 2, field="voronoi_cells 1", value="value")
 JUMPS = [
     (line, VORONOI_LINE),
-    (line, bg.FittedBirthDeath("k")),
-    (plane, bg.FittedBirthDeath("k")),
-    (peaks, bg.FittedBirthDeath("k")),
-    (plane, bg.SplitMerge("k")),
-    (masses, bg.SplitMerge("k", additive=["mass"])),
+    (line, bg.moves.FittedBirthDeath("k")),
+    (plane, bg.moves.FittedBirthDeath("k")),
+    (peaks, bg.moves.FittedBirthDeath("k")),
+    (plane, bg.moves.SplitMerge("k")),
+    (masses, bg.moves.SplitMerge("k", additive=["mass"])),
 ]
 STEPS = [
-    (peaks, bg.Hamiltonian(["top", "centre", "height"], steps=3)),
-    (fixed, bg.Hamiltonian(["top", "height", "shares"], steps=3)),
+    (peaks, bg.moves.Hamiltonian(["top", "centre", "height"], steps=3)),
+    (fixed, bg.moves.Hamiltonian(["top", "height", "shares"], steps=3)),
     (fixed, WideBlockWalk(["top", "height", "shares"], repeats=4)),
     (peaks, WideBlockWalk(["top", "height"], delayed_rejection=True, repeats=4)),
-    (peaks, bg.Slice("height")),
-    (fixed, bg.Slice("shares")),
-    (line, bg.Gibbs("value", approximate_conditional)),
+    (peaks, bg.moves.Slice("height")),
+    (fixed, bg.moves.Slice("shares")),
+    (line, bg.moves.Gibbs("value", approximate_conditional)),
 ]
 
 
@@ -157,14 +157,14 @@ def no_jacobian(before, after):
 
 
 @dataclass(frozen=True)
-class SliceWithNoJacobian(bg.Slice):
+class SliceWithNoJacobian(bg.moves.Slice):
     def line(self, position, noise, memory):
         along, *rest = super().line(position, noise, memory)
         return lambda step: (along(step)[0], 0.0), *rest
 
 
 @dataclass(frozen=True)
-class GibbsWithNoTest(bg.Gibbs):
+class GibbsWithNoTest(bg.moves.Gibbs):
     def propose(self, position, noise, memory):
         return super().propose(position, noise, memory)._replace(log_ratio=None)
 
@@ -173,7 +173,7 @@ class GibbsWithNoTest(bg.Gibbs):
 @pytest.mark.parametrize(
     ("model", "move"),
     [
-        (fixed, Broken(bg.Hamiltonian(["top", "height"], steps=3), no_jacobian)),
+        (fixed, Broken(bg.moves.Hamiltonian(["top", "height"], steps=3), no_jacobian)),
         (fixed, Broken(WideBlockWalk(["top", "height"]), no_jacobian, repeats=4)),
         (fixed, SliceWithNoJacobian("top")),
         (line, GibbsWithNoTest("value", approximate_conditional)),

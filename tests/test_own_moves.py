@@ -47,14 +47,14 @@ def factor_law(m):
     return {"factor": dist.Gamma(8.0, 7.0)}
 
 
-SPLIT = bg.MappedMove(split, split_law, merge, merge_law)
-RESCALE = bg.MappedMove(rescale, factor_law)
+SPLIT = bg.moves.MappedMove(split, split_law, merge, merge_law)
+RESCALE = bg.moves.MappedMove(rescale, factor_law)
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("move", [SPLIT, RESCALE], ids=["split", "rescale"])
 def test_a_sound_map_passes(move):
-    check = bg.check_move(masses, move, 3)
+    check = bg.moves.check_move(masses, move, 3)
     assert check, check
     assert "passes" in str(check)
 
@@ -65,7 +65,7 @@ def test_mapped_moves_give_the_exact_posterior():
     rest = np.arange(7)
     given_k = [stats.nbinom(k, 0.5).pmf(rest) if k else rest == 0 for k in range(5)]
     exact = stats.poisson(2).pmf(range(5)) * (given_k @ stats.poisson(1).pmf(6 - rest))
-    moves = [SPLIT, RESCALE, bg.BirthDeath("k")]
+    moves = [SPLIT, RESCALE, bg.moves.BirthDeath("k")]
     result = bg.sample(bg.ReversibleJump(masses, moves=moves, default_moves=False), 6, ess=4000)
     assert count_error(result, exact / exact.sum()) < LIMIT
     assert result["moves"]["acceptance"].sel(move="split") > 0.1
@@ -88,13 +88,15 @@ def slot_law(m):
 @pytest.mark.parametrize(
     ("move", "fault"),
     [
-        (bg.MappedMove(split, split_law, merge_to_mean, merge_law), "does not restore mass"),
+        (bg.moves.MappedMove(split, split_law, merge_to_mean, merge_law), "does not restore mass"),
         (
-            bg.MappedMove(split_evenly, slot_law, lambda m, u: (merge(m, u)[0], u), merge_law),
+            bg.moves.MappedMove(
+                split_evenly, slot_law, lambda m, u: (merge(m, u)[0], u), merge_law
+            ),
             r"takes \d continuous numbers in \(m, u\) to \d",
         ),
-        (bg.MappedMove(split_evenly, split_law, merge, merge_law), "singular Jacobian"),
-        (bg.MappedMove(rescale, lambda m: {"factor": dist.Uniform(1, 2)}), "can never draw"),
+        (bg.moves.MappedMove(split_evenly, split_law, merge, merge_law), "singular Jacobian"),
+        (bg.moves.MappedMove(rescale, lambda m: {"factor": dist.Uniform(1, 2)}), "can never draw"),
         (Broken(SPLIT, jump_ratio_times(1.2)), "prior of 'k', toward higher"),
         (
             Broken(RESCALE, lambda a, b: jnp.log(a["mass"] / b["mass"]).sum()),
@@ -103,12 +105,12 @@ def slot_law(m):
     ],
 )
 def test_the_checker_names_the_fault(move, fault):
-    check = bg.check_move(masses, move, 3)
+    check = bg.moves.check_move(masses, move, 3)
     assert not check
     assert re.search(fault, str(check)), check
 
 
 def test_a_map_that_forgets_to_return_u_is_refused():
-    move = bg.MappedMove(lambda m, u: (rescale(m, u)[0], {}), factor_law)
+    move = bg.moves.MappedMove(lambda m, u: (rescale(m, u)[0], {}), factor_law)
     with pytest.raises(bg.ModelError, match="factor"):
-        bg.check_move(masses, move, 3)
+        bg.moves.check_move(masses, move, 3)

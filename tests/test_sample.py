@@ -121,7 +121,7 @@ def kept():
     return set(pathlib.Path(sys.argv[1]).iterdir())
 def mean(centre):
     model = lambda: numpyro.sample("x", dist.Normal(centre))
-    kernel = bg.Metropolis(model, moves=[bg.RandomWalk("x")], default_moves=False)
+    kernel = bg.Metropolis(model, moves=[bg.moves.RandomWalk("x")], default_moves=False)
     return float(bg.sample(kernel, progress_bar=False)["posterior"]["x"].mean())
 first, files = mean(0.0), kept()
 assert files and mean(0.0) == first and kept() == files

@@ -39,7 +39,7 @@ MODEL = SectionModel(Rain(), BASIN, PRIOR, 3)
 
 
 @dataclass(frozen=True)
-class Linearised(bg.LinearisedNodes):
+class Linearised(bg.moves.LinearisedNodes):
     """With an arbitrary response in place of that which warm-up would learn."""
 
     def start(self, position):
@@ -52,7 +52,7 @@ class Linearised(bg.LinearisedNodes):
 
 
 NODES = Linearised(MODEL.linearisation, repeats=4)
-BEND = bg.EndBend(MODEL.linearisation, repeats=12)
+BEND = bg.moves.EndBend(MODEL.linearisation, repeats=12)
 
 
 def posterior_drift(*moves):

@@ -52,7 +52,7 @@ def unit_normal():
 
 @pytest.mark.parametrize("factor", [1.0, 0.5])
 def test_the_cold_chain_has_unit_variance_unless_the_swap_is_broken(factor, monkeypatch):
-    monkeypatch.setattr(tempering, "accept", lambda odds, u: bg.accept(factor * odds, u))
+    monkeypatch.setattr(tempering, "accept", lambda odds, u: bg.moves.accept(factor * odds, u))
     result = bg.sample(bg.Metropolis(unit_normal), parallel_tempering=4, ess=10_000)
     assert (law_error(result.posterior["m"], stats.norm()) < LIMIT) == (factor == 1)
 

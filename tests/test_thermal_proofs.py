@@ -18,8 +18,8 @@ from bayesgeo.thermochron.priors import prior_of
 
 AT = np.array([0.5, 2, 3.5, 6, 9])
 FIXED = ((0.0, "today"), (10.0, "first"), ("box_time", "box_value"), (8.0, 1.0), (8.0, 0.0))
-WALK = bg.NodeWalk("k", "time", "value", FIXED, repeats=4)
-JUMP = bg.NodeBirthDeath("k", "time", "value", FIXED, repeats=4)
+WALK = bg.moves.NodeWalk("k", "time", "value", FIXED, repeats=4)
+JUMP = bg.moves.NodeBirthDeath("k", "time", "value", FIXED, repeats=4)
 
 
 def path(y=None):
@@ -50,7 +50,7 @@ def test_node_moves_keep_the_posterior():
     assert drift(path, [WALK, JUMP], np.zeros(5), observe=observe) < LIMIT
 
 
-class NoJacobian(bg.NodeWalk):
+class NoJacobian(bg.moves.NodeWalk):
     def propose(self, position, noise, memory):
         proposal = super().propose(position, noise, memory)
         return proposal._replace(log_ratio=jnp.where(proposal.log_ratio > -jnp.inf, 0, -jnp.inf))
@@ -67,7 +67,7 @@ def test_broken_node_moves_are_caught(move):
 
 
 def test_node_moves_name_the_plate_that_they_need():
-    kernel = bg.ReversibleJump(path, moves=[bg.NodeWalk("k", "time", "today")])
+    kernel = bg.ReversibleJump(path, moves=[bg.moves.NodeWalk("k", "time", "today")])
     with pytest.raises(ValueError, match="holds only 'time' and 'today'"):
         bg.sample(kernel, np.zeros(5))
 

@@ -145,15 +145,23 @@ def test_pooled_age_and_chi_squared_follow_their_definitions():
         ("My rocks\n\n" + TABLE.replace("\n", "\n\n"), "utf-8"),
         (TABLE.replace("radius", "Radius (mm)").replace(",60,", ",0.06,"), "utf-8"),
         (TABLE.replace("ahe_error", "AHe error 2s").replace("1.5,60", "3,60"), "utf-8"),
+        (TABLE.replace("ahe_error", "AHe error 3σ").replace("1.5,60", "4.5,60"), "utf-8"),
+        (TABLE.replace("ahe_error", "AHe error one sigma"), "utf-8"),
         (TABLE.replace("length", "Track length (µm)"), "cp1252"),
     ],
-    ids=["semicolons", "utf-16", "capitals", "title", "millimetres", "two sigma", "windows"],
+    ids=["semicolons", "utf-16", "capitals", "title", "mm", "2s", "3σ", "in words", "windows"],
 )
 def test_a_table_as_people_save_it_reads_as_the_clean_one(content, encoding):
     [clean], [found] = written(TABLE), written(content, encoding)
     assert sizes([clean]) == (1, 2, 1, 1)
     for name in ("ages", "lengths", "helium"):
         pd.testing.assert_frame_equal(getattr(found, name), getattr(clean, name))
+
+
+def test_a_column_of_errors_is_not_taken_for_the_values():
+    [sample] = written(TABLE.replace("length", "length 2σ"))
+    assert sample.lengths.empty
+    assert any("'length 2σ'" in note for note in sample.notes)
 
 
 def test_a_qtqt_file_gives_its_constraints_and_its_grains_sphere():

@@ -75,10 +75,8 @@ class ConjugateUpdate(Move):
         width = 8 * (slots // 8 + 1)  # Whole vectors, with room for the two scalar steps.
         numbers = apart(jax.random.uniform(key, (2 * grains + 6 * width,), np.float32))
         by_grain, uniform, normal = jnp.split(numbers, [2 * grains, 2 * grains + 3 * width])
-        normal, uniform = (
-            normal_quantile(normal).reshape(3, -1),
-            1 - uniform.astype(float).reshape(3, -1),
-        )
+        normal = normal_quantile(normal).reshape(3, -1)
+        uniform = 1 - uniform.astype(float).reshape(3, -1)
         correlation = jnp.where(uniform[2, -1] < AFRESH, 0, CORRELATION)
         by_slot = enumerate(["weight", "precision", "position"])
         places = {name: (row, slice(slots)) for row, name in by_slot} | {

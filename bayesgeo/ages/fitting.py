@@ -184,7 +184,6 @@ def sample_mixture(
         **options,
     )
     result.attrs |= {"family": family, "priors": priors}
-    add_grains(result, grains)
     if names:
         posterior = result["posterior"].to_dataset()
         *dims, by_sample = posterior["weight"].dims
@@ -198,12 +197,15 @@ def sample_mixture(
     kept = thinned(result, len(grains.age), CURVE_DRAWS)
     densities = mixture_densities(select_draws(kept, None, kept["k"].size), grains)
     pointwise = np.log(np.maximum(densities, np.finfo(float).tiny))
-    result["log_likelihood"] = over_draws({"age": pointwise}, kept).rename(age_dim_0="grain")
+    add_grains(result, grains, pointwise, kept)
     return result
 
 
-def add_grains(result: xr.DataTree, grains: Measured) -> None:
-    """Stores them as ``measurements`` reads them."""
+def add_grains(
+    result: xr.DataTree, grains: Measured, pointwise: np.ndarray, kept: xr.Dataset
+) -> None:
+    """Stores them as ``measurements`` reads them, with their likelihoods in ``kept`` draws."""
+    result["log_likelihood"] = over_draws({"age": pointwise}, kept).rename(age_dim_0="grain")
     coordinates = {"grain": np.arange(len(grains.age))}
     known = zip(["error", "counts", "sample_number"], grains[1:], strict=True)
     result["observed_data"] = xr.Dataset({"age": ("grain", grains.age)}, coordinates)

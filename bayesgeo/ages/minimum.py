@@ -26,7 +26,7 @@ from bayesgeo.inference.driver import sample
 from bayesgeo.inference.kernels import Metropolis
 from bayesgeo.inference.moves.slice import Slice
 from bayesgeo.posterior.batches import Batched
-from bayesgeo.posterior.draws import draws_of, over_draws, thinned
+from bayesgeo.posterior.draws import draws_of, thinned
 
 POINTWISE_DRAWS = 1000
 
@@ -89,7 +89,6 @@ def fit_minimum(
     logs = np.log(age), error / age
     options["annotate"] = False
     result = sample(kernel(parameters), Grains.of(*logs), **options)
-    add_grains(result, Measured(age, error))
 
     def pointwise(logs: Any, draw: dict[str, Array]) -> Array:
         least = draw["log_minimum_age"]
@@ -104,5 +103,5 @@ def fit_minimum(
 
     kept = thinned(result, len(age), POINTWISE_DRAWS)
     each = Batched(pointwise, logs)(draws_of(kept))
-    result["log_likelihood"] = over_draws({"age": each - logs[0]}, kept).rename(age_dim_0="grain")
+    add_grains(result, Measured(age, error), each - logs[0], kept)
     return result

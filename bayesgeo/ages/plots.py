@@ -103,10 +103,8 @@ def plot_stack(
         return density(own, measured=own.attrs["family"] == "zero-width", sample=sample)
 
     if isinstance(samples, xr.DataTree):
-        converged, curves = (
-            samples.attrs["converged"],
-            {n: curve(samples, n) for n in sample_names(samples)},
-        )
+        converged = samples.attrs["converged"]
+        curves = {n: curve(samples, n) for n in sample_names(samples)}
     else:
         converged, curves = True, {}
         for name, own in samples.items():

@@ -189,10 +189,8 @@ class HeatFlow:
         return total + logsumexp(by_scheme, b=1 / len(by_scheme)), jax.nn.softmax(by_scheme)
 
     def __call__(self, data: Data) -> None:
-        within, count = (
-            dist.Uniform(*self.settings.heat_flow),
-            dist.Poisson(self.settings.mean_nodes),
-        )
+        within = dist.Uniform(*self.settings.heat_flow)
+        count = dist.Poisson(self.settings.mean_nodes)
         with variable_plate("k", count, max_size=self.max_nodes) as active:
             values = {
                 "k": active.sum(),

@@ -78,10 +78,8 @@ def plot_temperature(result: xr.DataTree, *, ax: Axes | None = None) -> Axes:
 def plot_maturation(result: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     """Each horizon's reflectance through time, with its 95% band and the oil window."""
     ax, posterior = axes_or_new(ax, result), result["posterior"]
-    ages, bands = (
-        posterior["step"],
-        np.quantile(flat(posterior["maturity"]), [0.5, *interval()], axis=0),
-    )
+    ages = posterior["step"]
+    bands = np.quantile(flat(posterior["maturity"]), [0.5, *interval()], axis=0)
     for depth, (median, low, high) in zip(
         posterior["horizon"].to_numpy(), np.moveaxis(bands, -1, 0), strict=True
     ):

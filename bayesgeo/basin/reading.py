@@ -1,204 +1,34 @@
-"""Reads wells from tables, each of which is known by its columns."""
+"""Reads wells: their units, and the data that belong to each."""
 
 import re
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayesgeo.basin.columns import FILL, KINDS, WANTED, frames_of, joined, key_of, kinds_in
 from bayesgeo.basin.options import Reading
-from bayesgeo.basin.well import LITHOLOGIES, Lithology, Well
+from bayesgeo.basin.units import units_of
+from bayesgeo.basin.well import Well
 from bayesgeo.tables.columns import (
-    AGE,
-    DEGREES,
-    DEPTH,
-    Column,
-    Schema,
     refuse_codes,
     require_filled,
-    words,
 )
 from bayesgeo.tables.finding import read_tables
-from bayesgeo.tables.table import InputError, Table, listed, same
+from bayesgeo.tables.table import InputError, listed
 from bayesgeo.thermochron import reading as thermochron
 from bayesgeo.thermochron.samples import Sample
 
-CURE = 'columns = {{ {} = "..." }}'
-PERCENT = {"ro": 1}
-COLUMNS = {
-    "well": Column(choices=(), also="borehole|well name"),
-    "unit": Column(choices=(), also="strat unit|formation"),
-    "top": Column(0, 15_000, DEPTH, "depth top|top depth"),
-    "bottom": Column(0, 15_000, DEPTH, "depth bottom|bottom depth|base|base depth|depth base"),
-    "top_age": Column(0, 4600, AGE, "age top"),
-    "bottom_age": Column(0, 4600, AGE, "age bottom|base age|age base"),
-    "lithology": Column(choices=()),
-    "porosity": Column(0, 0.9, also="surface porosity"),
-    "decay": Column(0, 0.01, {"1m": 1, "1km": 1e-3}, "compressibility"),
-    "conductivity": Column(0.1, 10, {"wmk": 1}, "thermal conductivity"),
-    "density": Column(900, 5000, {"kgm3": 1, "gcm3": 1e3}),
-    "heat_capacity": Column(300, 5000, {"jkgk": 1}),
-    "heat_production": Column(0, 5e-5, {"wm3": 1, "uwm3": 1e-6}),
-    "age": Column(0, 4600, AGE),
-    "surface_temperature": Column(-60, 60, DEGREES),
-    "depth": Column(0, 15_000, DEPTH, "tvd"),
-    "reflectance": Column(0.1, 10, PERCENT, "vr|ro|vitrinite reflectance"),
-    "reflectance_error": Column(0, 5, PERCENT, "vr unc 1sigma|vr error|ro error"),
-    "temperature": Column(-60, 400, DEGREES, "temp|bht"),
-    "temperature_error": Column(0, 100, DEGREES, "temperature unc 1sigma"),
-    "any_error": Column(0, 100, DEGREES | PERCENT, "error"),
-    "type": Column(choices=(), also="data type"),
-}
-KINDS = {
-    "units": {"top", "bottom"},
-    "ages": {"unit", "top_age", "bottom_age"},
-    "lithologies": {"lithology", "porosity", "decay", "conductivity"},
-    "surface": {"age", "surface_temperature"},
-    "reflectance": {"depth", "reflectance"},
-    "temperature": {"depth", "temperature"},
-}
-WANTED = (
-    "the columns of units (top, bottom), their ages (unit, top age, bottom age), lithologies "
-    "(lithology, porosity, decay, conductivity), the surface (age, surface temperature), or data "
-    "(depth, with reflectance or temperature)"
-)
 SURFACE = 10.0  # °C
-ROUNDING = 0.011  # By which a unit's lithologies may miss a sum of 1.
 BEYOND = 0.01  # The share of its depth by which the last unit is stretched to reach the data.
 RAW, CORRECTED = re.compile(r"b\.?h\.?t|bottom.?hole"), re.compile(r"(?<!un)(?<!not )corr|horner")
-FILL = "Fill it in, or delete the row."
-Frames = Mapping[str, list[pd.DataFrame]]
-
-
-def _key(name: Any) -> str:
-    return " ".join(str(name).casefold().replace("_", " ").split())
 
 
 def _is_raw(label: Any) -> bool:
-    return bool(RAW.search(_key(label)) and not CORRECTED.search(_key(label)))
-
-
-def _kinds(titles: list[str], reading: Reading) -> list[str]:
-    names = set(map(Schema(COLUMNS, CURE).meaning, titles))
-    names |= {name for name, own in reading.columns.items() if any(same(own, t) for t in titles)}
-    found = [kind for kind, needed in KINDS.items() if needed <= names]
-    return [kind for kind in found if kind != "ages" or "units" not in found]
-
-
-def _lithologies(frames: list[pd.DataFrame]) -> dict[str, Lithology]:
-    given: dict[str, Lithology] = {}
-    for frame in frames:
-        require_filled(frame, *KINDS["lithologies"], cure=FILL)
-        for _, row in frame.iterrows():
-            if (name := _key(row["lithology"])) in given:
-                raise InputError(f"{row['place']}: {name!r} is given twice.")
-            usual = LITHOLOGIES[name] if name == "water" else Lithology(0, 0, 0)
-            given[name] = usual._replace(**row.reindex(Lithology._fields).dropna())
-    return LITHOLOGIES | given
-
-
-def _frames(
-    tables: list[Table], reading: Reading, notes: list[str]
-) -> tuple[Frames, dict[str, Lithology]]:
-    """Lithologies are read first, as they name the columns of the units' shares."""
-    frames, kinds = (
-        defaultdict[str, list[pd.DataFrame]](list),
-        [_kinds(table.header, reading) for table in tables],
-    )
-    schema = Schema(COLUMNS, CURE)
-    schema.require_known(reading.columns, "columns")
-    described = (t for t, own in zip(tables, kinds, strict=True) if "lithologies" in own)
-    lithologies = _lithologies([schema.read(table, reading.columns, []) for table in described])
-    shares = {
-        f"share {n}": Column(0, 1, also=" ".join(words(n))) for n in lithologies if n != "water"
-    }
-    for table, own in zip(tables, kinds, strict=True):
-        frame = Schema(shares | COLUMNS, CURE).read(table, reading.columns, notes)
-        if "any_error" in frame and {"reflectance", "temperature"} <= {*own}:
-            raise table.error("title its errors 'reflectance error' and 'temperature error'.")
-        if "temperature" in own:
-            title = table.header[schema.positions(table, reading.columns)["temperature"]]
-            frame["type"] = frame["type"].fillna(title) if "type" in frame else title
-        for kind in own:
-            if any(
-                frame.drop(columns="place").equals(other.drop(columns="place"))
-                for other in frames[kind]
-            ):
-                raise table.error("it repeats another table. Give each once.")
-            frames[kind].append(frame)
-    return frames, lithologies
-
-
-def _joined(frames: Frames, kind: str, *columns: str) -> pd.DataFrame:
-    whole = pd.concat(frames[kind] or [pd.DataFrame()], ignore_index=True)
-    return whole.reindex(columns=list(dict.fromkeys([*whole, "place", "well", *columns])))
-
-
-def _shares(row: pd.Series, lithologies: Collection[str]) -> dict[str, float]:
-    own = f"{row['described']}: unit {row['unit']!r}"
-    rocks = [name for name in lithologies if name != "water"]
-    known = f"The lithologies are {listed(rocks, 30)}; add a table of others."
-    shares = {n: share for n in lithologies if (share := row.get(f"share {n}", 0)) > 0}
-    if pd.notna(name := row.get("lithology")) and not shares:
-        if _key(name) not in rocks:
-            raise InputError(f"{own} is of the unknown lithology {name!r}. {known}")
-        return {_key(name): 1.0}
-    if abs((total := sum(shares.values())) - 1) > ROUNDING:
-        raise InputError(f"{own} has known lithologies that add up to {total:.3g}, not 1. {known}")
-    return {name: share / total for name, share in shares.items()}
-
-
-def _units(
-    name: str,
-    rows: pd.DataFrame,
-    ages: pd.DataFrame,
-    lithologies: Collection[str],
-    reading: Reading,
-    notes: list[str],
-) -> pd.DataFrame:
-    """One well's, with what the table of ages and the corrections say of them."""
-    rows = rows.assign(unit=rows["unit"].fillna(rows["top"].map("at {:g} m".format)))
-    ages = ages[ages["well"].isna() | (ages["well"].map(_key) == _key(name))]
-    keys, ages = rows["unit"].map(_key), ages.set_index(ages["unit"].map(_key))
-    if len(twice := ages[ages.index.duplicated() & ages.index.isin(keys)]):
-        raise InputError(
-            f"{twice['place'].iloc[0]}: unit {twice['unit'].iloc[0]!r} is given twice."
-        )
-    about = ages[~ages.index.duplicated()].reindex(keys).set_axis(rows.index).drop(columns="well")
-    # A unit's own rock takes the place of the general one, and is not mixed with it.
-    rock = r"^(lithology$|share )"
-    general = rows.filter(regex=rock).isna().all(axis=1) & about["place"].notna()
-    described = [
-        a if g else b for g, a, b in zip(general, about["place"], rows["place"], strict=True)
-    ]
-    about.loc[~general, about.filter(regex=rock).columns] = np.nan
-    rows = rows.combine_first(about.drop(columns="place")).assign(described=described)
-    for correction in (c for c in reading.corrections if c.well is None or same(c.well, name)):
-        for column, value in correction.model_dump(
-            exclude={"unit", "well"}, exclude_none=True
-        ).items():
-            for index in rows.index[keys == _key(correction.unit)]:
-                notes.append(
-                    f"Corrected: the {column} of {correction.unit} is {value:g}, "
-                    f"not {rows[column][index]:g}."
-                )
-                rows.loc[index, column] = value
-    require_filled(
-        rows,
-        "top",
-        "bottom",
-        "top_age",
-        "bottom_age",
-        cure="Give it here, or in a table of the units' ages.",
-    )
-    rows = rows.assign(shares=[_shares(row, lithologies) for _, row in rows.iterrows()])
-    # Bottoms order the units, as a wrong top would hide among them.
-    return rows.sort_values(["bottom", "top"])[
-        ["place", "unit", "top", "bottom", "top_age", "bottom_age", "shares"]
-    ]
+    return bool(RAW.search(key_of(label)) and not CORRECTED.search(key_of(label)))
 
 
 def _data(rows: pd.DataFrame, kind: str, notes: list[str]) -> pd.DataFrame:
@@ -247,6 +77,46 @@ def _reaching(units: pd.DataFrame, depths: pd.Series, notes: list[str]) -> pd.Da
     return units.assign(bottom=[*units["bottom"][:-1], max(base, deepest)])
 
 
+def _samples(tracks: Sequence[Any], reading: Reading) -> list[Sample]:
+    if not tracks:
+        return []
+    samples = thermochron.read(*tracks, columns=reading.track_columns, values=reading.track_values)
+    if flat := [sample.name for sample in samples if sample.height_from != "depth"]:
+        raise InputError(f"The samples {listed(flat)} need a depth.")
+    return samples
+
+
+def _identify(units: pd.DataFrame, data: list[pd.DataFrame], unnamed: str) -> dict[str, str]:
+    """Turns every row's ``well`` into a key, and gives the name that goes with each key."""
+    names = {key_of(name): name for name in reversed(units["well"].dropna().tolist())}
+    if not names and pd.concat([frame["well"] for frame in data]).nunique() > 1:
+        raise InputError(
+            "The data are from several wells, so the units need a column of wells too."
+        )
+    for frame in (units, *data):
+        if len(names) > 1:
+            require_filled(frame, "well", cure="With several wells, every row needs one.")
+        stated = frame["well"].notna() & bool(names)
+        frame["well"] = frame["well"].map(key_of).where(stated, next(iter(names), ""))
+    return names or {"": unnamed}
+
+
+def _require_mentioned(reading: Reading, names: Mapping[str, str], units: pd.DataFrame) -> None:
+    """Refuses settings for a well or a unit that is not there."""
+    mentioned = [
+        *reading.wells,
+        *(well for erosion in reading.erosion for well in erosion.wells),
+        *(correction.well for correction in reading.corrections if correction.well),
+    ]
+    if absent := [name for name in mentioned if key_of(name) not in names]:
+        present = listed(sorted(names.values()))
+        raise InputError(f"There is no well {absent[0]!r}. There are: {present}.")
+    for correction in reading.corrections:
+        within = units[units["well"] == key_of(correction.well)] if correction.well else units
+        if key_of(correction.unit) not in set(within["unit"].map(key_of)):
+            raise InputError(f"There is no unit {correction.unit!r} to correct.")
+
+
 def read(
     *files: str | Path, tracks: Sequence[Any] = (), sheet: str | None = None, **options: Any
 ) -> list[Well]:
@@ -260,101 +130,53 @@ def read(
     """
     reading, notes = Reading.checked(options, "read"), list[str]()
     tables = [
-        t
-        for f in files
-        for t in read_tables(Path(f), lambda own: bool(_kinds(own, reading)), WANTED, sheet)
+        table
+        for file in files
+        for table in read_tables(
+            Path(file), lambda own: bool(kinds_in(own, reading)), WANTED, sheet
+        )
     ]
-    frames, lithologies = _frames(tables, reading, notes)
+    frames, lithologies = frames_of(tables, reading, notes)
     if not frames["units"]:
         raise InputError("No table holds the units, with the columns top and bottom.")
-    samples: list[Sample] = []
-    if tracks:
-        samples = thermochron.read(
-            *tracks, columns=reading.track_columns, values=reading.track_values
-        )
-    if flat := [sample.name for sample in samples if sample.height_from != "depth"]:
-        raise InputError(f"The samples {listed(flat)} need a depth.")
-    units, ages = (
-        _joined(frames, kind, "unit", "top_age", "bottom_age") for kind in ("units", "ages")
-    )
+    samples = _samples(tracks, reading)
+    units = joined(frames, "units", "unit", "top_age", "bottom_age")
+    ages = joined(frames, "ages", "unit", "top_age", "bottom_age")
     data = {
-        k: _joined(frames, k, "depth", k, f"{k}_error", "any_error", "type")
-        for k in ("reflectance", "temperature")
+        kind: joined(frames, kind, "depth", kind, f"{kind}_error", "any_error", "type")
+        for kind in ("reflectance", "temperature")
     }
     sampled = pd.DataFrame(
         {"place": [f"Sample {s.name!r}" for s in samples], "well": [s.profile for s in samples]}
     )
-    surface = _surface(_joined(frames, "surface"), reading, notes)
+    surface = _surface(joined(frames, "surface"), reading, notes)
 
-    named = [units, *data.values(), sampled]
-    names = {_key(name): name for name in reversed(units["well"].dropna().tolist())} or {
-        "": Path(files[0]).stem
-    }
-    for frame in named:
-        if len(names) > 1:
-            require_filled(frame, "well", cure="With several wells, every row needs one.")
-        frame["well"] = (
-            frame["well"]
-            .map(_key)
-            .where(frame["well"].notna() & ("" not in names), next(iter(names)))
-        )
-    if (
-        "" in names
-        and pd.concat(
-            [pd.Series([s.profile for s in samples]), *(_joined(frames, k)["well"] for k in data)]
-        ).nunique()
-        > 1
-    ):
-        raise InputError(
-            "The data are from several wells, so the units need a column of wells too."
-        )
-    measured = {key for frame in named[1:] for key in frame["well"]}
+    names = _identify(units, [*data.values(), sampled], Path(files[0]).stem)
+    measured = {key for frame in (*data.values(), sampled) for key in frame["well"]}
     if strays := sorted(measured - set(names)):
         notes.append(f"Left out: the data of {listed(strays)}, which have no units.")
-    mentioned = [
-        *reading.wells,
-        *(w for e in reading.erosion for w in e.wells),
-        *(c.well for c in reading.corrections if c.well),
-    ]
-    if absent := [name for name in mentioned if _key(name) not in names]:
-        raise InputError(
-            f"There is no well {absent[0]!r}. There are: {listed(sorted(names.values()))}."
-        )
-    for correction in reading.corrections:
-        within = units[units["well"] == _key(correction.well)] if correction.well else units
-        if _key(correction.unit) not in set(within["unit"].map(_key)):
-            raise InputError(f"There is no unit {correction.unit!r} to correct.")
-    chosen = dict.fromkeys(map(_key, reading.wells)) or [
-        k for k in sorted(names) if k in measured or len(names) == 1
+    _require_mentioned(reading, names, units)
+    chosen = dict.fromkeys(map(key_of, reading.wells)) or [
+        key for key in sorted(names) if key in measured or len(names) == 1
     ]
     if not chosen:
         raise InputError("No well has both units and data. Check the spelling of their names.")
 
     def well(key: str) -> Well:
         own, name = [*notes], names[key]
-        column = _units(name, units[units["well"] == key], ages, lithologies, reading, own)
-        tables = [_data(rows[rows["well"] == key], kind, own) for kind, rows in data.items()]
-        dated = [s for s, mine in zip(samples, sampled["well"] == key, strict=True) if mine]
+        column = units_of(name, units[units["well"] == key], ages, lithologies, reading, own)
+        reflectance, temperature = (
+            _data(rows[rows["well"] == key], kind, own) for kind, rows in data.items()
+        )
+        dated = list(compress(samples, sampled["well"] == key))
         own += [note for sample in dated for note in sample.notes]
         depths = {f"Sample {s.name!r}": round(-1000 * (s.height or 0), 6) for s in dated}
-        column = _reaching(
-            column,
-            pd.concat(
-                [pd.Series(depths, dtype=float), *(t.set_index("place")["depth"] for t in tables)]
-            ),
-            own,
-        )
-        erosion = [e for e in reading.erosion if not e.wells or key in map(_key, e.wells)]
+        others = (table.set_index("place")["depth"] for table in (reflectance, temperature))
+        column = _reaching(column, pd.concat([pd.Series(depths, dtype=float), *others]), own)
+        erosion = [e for e in reading.erosion if not e.wells or key in map(key_of, e.wells)]
+        told = tuple(dict.fromkeys(own))
         return Well(
-            name,
-            column,
-            lithologies,
-            surface,
-            tables[0],
-            tables[1],
-            dated,
-            erosion,
-            tuple(dict.fromkeys(own)),
+            name, column, lithologies, surface, reflectance, temperature, dated, erosion, told
         )
 
     return [well(key) for key in chosen]

@@ -62,10 +62,8 @@ class Tables(NamedTuple):
         each = [
             np.linspace(*e.thickness, count if np.ptp(e.thickness) else 1) for e in well.erosion
         ]
-        column, places = (
-            burial.bury(well, np.array(list(product(*each))), ages, depths),
-            burial.places(well, depths),
-        )
+        column = burial.bury(well, np.array(list(product(*each))), ages, depths)
+        places = burial.places(well, depths)
         cases = (
             np.array(column) if transient else heat.steady(column)[..., places].astype("float32")
         )

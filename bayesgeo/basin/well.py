@@ -158,12 +158,10 @@ class Well:
     def layers(self) -> list[Layer]:
         """From the top down, with each eroded section in its unconformity."""
         units = self.units[["top_age", "bottom_age", "shares", "bottom"]].itertuples(index=False)
-        waiting, layers, young, top = (
-            sorted(self.erosion, key=lambda e: e.ages),
-            list[Layer](),
-            0.0,
-            0.0,
-        )
+        waiting = sorted(self.erosion, key=lambda e: e.ages)
+        layers = list[Layer]()
+        young = 0.0
+        top = 0.0
         for top_age, bottom_age, shares, bottom in units:
             while waiting and waiting[0].ages[0] < top_age:
                 erosion = waiting.pop(0)

@@ -28,10 +28,8 @@ def _position_axis(ax: Axes, result: xr.DataTree) -> None:
 def plot_curve(result: xr.DataTree, name: str | int = 0, *, ax: Axes | None = None) -> Axes:
     """The posterior density of a curve, with its data, mean and 95% band, over all k."""
     ax, index = axes_or_new(ax, result), summaries.curve_index(result, name)
-    x, y = (
-        result["constant_data"]["x"].to_numpy(),
-        result["observed_data"]["y"].to_numpy()[:, index],
-    )
+    x = result["constant_data"]["x"].to_numpy()
+    y = result["observed_data"]["y"].to_numpy()[:, index]
     band = summaries.curve(result, index)
     margin = 0.08 * (np.nanmax(y) - np.nanmin(y))
     levels = np.linspace(np.nanmin(y) - margin, np.nanmax(y) + margin, LEVELS + 1)

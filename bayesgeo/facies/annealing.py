@@ -36,10 +36,8 @@ class Problem(NamedTuple):
 @jax.jit
 def _anneal(problem: Problem, state: Array, temperatures: Array, seed: Array) -> tuple[Array, Any]:
     """Place 0 is off the grid, and pads the groups."""
-    numbers, key = (
-        jnp.arange(len(problem.shares), dtype="int8"),
-        jax.random.key(seed, impl="philox4x32"),
-    )
+    numbers = jnp.arange(len(problem.shares), dtype="int8")
+    key = jax.random.key(seed, impl="philox4x32")
     sills = problem.shares * (1 - problem.shares)
     weights = 1 / (problem.unlike + 0.1 * sills[:, None])
 
@@ -122,10 +120,8 @@ class Annealing(Method):
         if isinstance(self.target, Variogram):
             curves = 1 - self.target.correlation(lags[:, ::-1] * given.grid.cell)
         else:
-            pairs, own = (
-                statistics.pairs(self.target, len(shares), lags),
-                np.asarray(self.proportions),
-            )
+            pairs = statistics.pairs(self.target, len(shares), lags)
+            own = np.asarray(self.proportions)
             unlike = pairs.sum(1) + pairs.sum(2) - 2 * np.diagonal(pairs, 0, 1, 2)
             curves = (unlike / pairs.sum((1, 2))[:, None] / (2 * own * (1 - own))).T
         return 2 * shares * (1 - shares) * curves
@@ -150,10 +146,8 @@ class Annealing(Method):
         temperatures = np.geomspace(HOT, COLD, self.sweeps, dtype="float32")
 
         def make(random: np.random.Generator) -> Batch:
-            state, groups = (
-                hard.flatten(),
-                np.append(random.permutation(free), [0] * (-len(free) % GROUPS)),
-            )
+            state = hard.flatten()
+            groups = np.append(random.permutation(free), [0] * (-len(free) % GROUPS))
             state[free] = random.choice(len(self.codes), len(free), p=given.proportions)
             groups = np.sort(groups.astype(int).reshape(-1, GROUPS).T)
             problem = Problem(*jax.device_put((groups, strides, hard.ravel() >= 0, *targets)))

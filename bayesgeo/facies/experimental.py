@@ -61,10 +61,8 @@ def fit_variogram(experimental: pd.DataFrame, shape: Shape = "spherical") -> Var
 
     An axis with no pairs takes the range of the one before it.
     """
-    table, angles = (
-        experimental.query("pairs >= @FEWEST_PAIRS"),
-        experimental.attrs.get("angles", ()),
-    )
+    table = experimental.query("pairs >= @FEWEST_PAIRS")
+    angles = experimental.attrs.get("angles", ())
     axis = np.array([AXES.index(name) for name in table.index.get_level_values("axis")], int)
     seen, lag = np.unique(axis), table["lag"].to_numpy()
     if len(table) < len(seen) + 2:

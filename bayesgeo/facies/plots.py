@@ -121,10 +121,8 @@ def plot_variograms(result: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     names = [name for name in "xyz" if name in curves]
     ax.set_axis_off()
     for number, name in enumerate(names):
-        panel, lags = (
-            ax.inset_axes((number / len(names), 0, 0.9 / len(names), 1)),
-            curves[f"lag_{name}"],
-        )
+        panel = ax.inset_axes((number / len(names), 0, 0.9 / len(names), 1))
+        lags = curves[f"lag_{name}"]
         for index, (code, colour) in enumerate(
             zip(result.attrs["codes"], _colours(result), strict=True)
         ):

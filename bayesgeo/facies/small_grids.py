@@ -44,10 +44,8 @@ def exact(
     if not 0 < len(free) * np.log2(count) <= np.log2(MOST_STATES):
         raise InputError(f"An exact analysis needs a free cell, and at most {MOST_STATES} states.")
     numbers, powers = np.arange(count ** len(free)), count ** np.arange(len(free))
-    digits, states = (
-        numbers[:, None] // powers % count,
-        np.tile(given.hard, (len(numbers), 1, 1, 1)),
-    )
+    digits = numbers[:, None] // powers % count
+    states = np.tile(given.hard, (len(numbers), 1, 1, 1))
     states[:, *free.T] = digits
     offsets = model.array_offsets
     margin = np.abs(offsets).max()

@@ -49,10 +49,8 @@ def longest_lags(sides: Sequence[int], reach: Sequence[float] | np.ndarray) -> d
 
 def modelled(model: Variogram, grid: Grid, count: int) -> Curves:
     """The curves that ``variogram`` should find, up to the range."""
-    steps, lags = (
-        np.diag(grid.cell)[::-1],
-        longest_lags(grid.sides, (model.reach() / grid.cell)[::-1]),
-    )
+    steps = np.diag(grid.cell)[::-1]
+    lags = longest_lags(grid.sides, (model.reach() / grid.cell)[::-1])
     return {
         axis: np.tile(1 - model.correlation(np.outer(range(1, n + 1), steps[axis])), (count, 1))
         for axis, n in lags.items()

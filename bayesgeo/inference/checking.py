@@ -1,4 +1,4 @@
-"""`bg.check_move`: whether a move is reversible, and leaves the prior unchanged."""
+"""`bg.moves.check_move`: whether a move is reversible, and leaves the prior unchanged."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -144,7 +144,7 @@ def _prior_faults(program: Program, move: Move, keys: PRNGKeyArray, sweeps: int)
     if tally.accepted.sum() <= LEAST_ACCEPTANCE * tally.proposed.sum():
         yield (
             "It is hardly ever accepted under the prior, so it could not be tested. A move with "
-            "log_ratio=None is not tried there: write it as bg.Gibbs."
+            "log_ratio=None is not tried there: write it as bg.moves.Gibbs."
         )
         return
     possible = np.isfinite(np.asarray(before["log_likelihood"]))
@@ -174,7 +174,7 @@ def check_move(
     """Test ``move`` on ``model(*args, **kwargs)``, whose likelihood is ignored.
 
     Independent chains start from the prior, and must still follow it after ``sweeps`` of the move.
-    A ``bg.MappedMove`` must also match dimensions, and be undone by its map back. Chains hold the
+    A ``MappedMove`` must also match dimensions, and be undone by its map back. Chains hold the
     forward model's arrays all at once, so give a small data set.
     """
     with jax.enable_x64():

@@ -82,10 +82,8 @@ class Program:
 
         def choose(site: dict[str, Any]) -> Array:
             name, support = site["name"], site["fn"].support
-            value, walked = (
-                values[name],
-                latent[name].discrete and name not in self.structure.plates,
-            )
+            value = values[name]
+            walked = latent[name].discrete and name not in self.structure.plates
             if name not in edits.sites and not (walked and name in edits.slot_sites):
                 return value
             inside, plates = support(value), site["infer"].get(ENCLOSING)

@@ -84,10 +84,8 @@ def plot_gradients(result: xr.DataTree, *, ax: Axes | None = None) -> Axes:
 
 def plot_together(result: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     """The probability that each two samples share a region, with the samples in order of region."""
-    ax, order = (
-        axes_or_new(ax, result),
-        summaries.groups(result)["region"].sort_values(kind="stable"),
-    )
+    ax = axes_or_new(ax, result)
+    order = summaries.groups(result)["region"].sort_values(kind="stable")
     shared = summaries.together(result).loc[order.index, order.index]
     image = ax.imshow(shared, cmap="Blues", vmin=0, vmax=1, interpolation="none")
     ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.04, 1)), label="Probability")

@@ -33,10 +33,8 @@ def _tiled(matrix: Any) -> Tiles:
     tile, entry = np.divmod(
         np.arange(matrix.nnz) - np.repeat(matrix.indptr[:-1], lengths), ENTRIES_A_ROW
     )
-    index, shape = (
-        (tile + (np.cumsum(tiles) - tiles)[band], entry, row),
-        (tiles.sum(), ENTRIES_A_ROW, ROWS_A_TILE),
-    )
+    index = (tile + (np.cumsum(tiles) - tiles)[band], entry, row)
+    shape = (tiles.sum(), ENTRIES_A_ROW, ROWS_A_TILE)
     # Padding reads a zero that is put after the vector, as any true entry may be infinite.
     column, weight = np.full(shape, matrix.shape[1], np.uint32), np.zeros(shape)
     column[index], weight[index] = matrix.indices, matrix.data

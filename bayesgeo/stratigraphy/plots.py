@@ -80,10 +80,8 @@ def plot_logs(result: xr.DataTree, *wells: str, ax: Axes | None = None) -> Axes:
     names, sizes = wells or logged[:MOST_LOGS], 1000 * 2 ** -logs[["observed", "lower", "upper"]]
     thickness = places["base"] - places["top"]
     for number, name in enumerate(names):
-        panel, own = (
-            _panel(ax, number / len(names), 0, 0.88 / len(names), 1),
-            logs.query("well == @name"),
-        )
+        panel = _panel(ax, number / len(names), 0, 0.88 / len(names), 1)
+        own = logs.query("well == @name")
         height = thickness[name] * (own["low"] + own["high"]) / 2
         observed, median, *band = (
             1000 * 2 ** -own[["observed", "median", "lower", "upper"]].to_numpy().T

@@ -69,10 +69,8 @@ class Waves(Process):
         return ages
 
     def weather(self, basin: Basin) -> climate.Weather:
-        seed, heights = (
-            self.storm_seed if self.storms else None,
-            (self.fair_height, self.storm_height),
-        )
+        seed = self.storm_seed if self.storms else None
+        heights = (self.fair_height, self.storm_height)
         return climate.weather(basin.steps, seed, *heights, basin.grain_sizes[0])
 
     def check(self, basin: Basin) -> None:

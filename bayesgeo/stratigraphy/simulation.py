@@ -95,11 +95,9 @@ def drill(
         spacing: That of the samples in a log, in metres. By default 1/100 of the thickest well.
         log_noise, thickness_noise: Standard deviations, in φ and in metres.
     """
-    x, ages, random = (
-        section["x"].to_numpy(),
-        section["age"].to_numpy(),
-        np.random.default_rng(seed),
-    )
+    x = section["x"].to_numpy()
+    ages = section["age"].to_numpy()
+    random = np.random.default_rng(seed)
     if off := [place for place in wells if not x[0] <= place <= x[-1]]:
         raise InputError(f"The well at {off[0]:g} m is off the section, {x[0]:g} to {x[-1]:g} m.")
     columns = section[["elevation", "grain_size"]].interp(x=list(wells))

@@ -53,10 +53,8 @@ def _room(depth: Cells, offered: Array, soft: bool) -> Cells:
     """
     if not soft:
         return jax.nn.sigmoid(SHARP * (HIGHEST + depth))
-    full, rise = (
-        jnp.exp(-GENTLE * jnp.clip(SOFT_HIGHEST + depth, -10, 25)),
-        GENTLE * jnp.clip(offered, 0.01, 20),
-    )
+    full = jnp.exp(-GENTLE * jnp.clip(SOFT_HIGHEST + depth, -10, 25))
+    rise = GENTLE * jnp.clip(offered, 0.01, 20)
     return apart(jnp.log((1 + full) / (apart(jnp.exp(-rise)) + full))) / rise
 
 

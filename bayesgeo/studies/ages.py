@@ -68,10 +68,8 @@ def _shared_job(study: AgesStudy) -> Job:
         raise InputError("Shared components have the geological priors. Leave out priors.")
     samples = bg.ages.read(study.data, **study.model_dump(include=set(Reading.model_fields)))
     age, *_ = checked_samples(samples, study.family)
-    unit, model = (
-        next(iter(samples.values())).unit,
-        study.model_dump(include={"family", "max_components"}),
-    )
+    unit = next(iter(samples.values())).unit
+    model = study.model_dump(include={"family", "max_components"})
     notes = list(dict.fromkeys(note for sample in samples.values() for note in sample.notes))
     notes.append(f"These samples share the components: {listed(list(samples), MOST_SHARING)}.")
     grains = pd.concat([grain_table(own).assign(sample=name) for name, own in samples.items()])
@@ -105,10 +103,8 @@ def _shared(k: int | None, grains: pd.DataFrame, unit: str, result: xr.DataTree)
     from bayesgeo.ages.plots import stack_height
 
     found = chosen_components(result, k)
-    common, height = (
-        findings(k, grains, unit, result, found),
-        stack_height(result["posterior"].sizes["sample"]),
-    )
+    common = findings(k, grains, unit, result, found)
+    height = stack_height(result["posterior"].sizes["sample"])
     figures = [
         Exhibit("samples", STACK, partial(bg.ages.plot_stack, result, unit=unit), height),
         Exhibit(

@@ -43,10 +43,8 @@ def _job(study: BoreholeStudy, logs: list[Log]) -> Job:
         f"The history is {study.years:g} years long; the diffusivity is {study.diffusivity:g} m²/s."
     )
     fit = later("borehole.fit", logs, **study.model_dump(include=set(Settings.model_fields)))
-    name, size = (
-        logs[0].name if len(logs) == 1 else study.data[0].stem,
-        sum(len(log.depth) for log in logs),
-    )
+    name = logs[0].name if len(logs) == 1 else study.data[0].stem
+    size = sum(len(log.depth) for log in logs)
     return Job(name, size, notes, FILES, fit, partial(_examine, study, logs))
 
 
@@ -109,10 +107,8 @@ def _examine(study: BoreholeStudy, logs: Sequence[Log], result: xr.DataTree) -> 
         "good_fit": bool((misfit <= POOR).all()),
         "misfit": misfit.to_dict(),
     }
-    caption, known = (
-        "The density of the surface's history, with its mean and 95% band.",
-        study.known,
-    )
+    caption = "The density of the surface's history, with its mean and 95% band."
+    known = study.known
     if known:
         answers["known"] = against(history, known)
         answer.append(beside_known(answers["known"], "K"))

@@ -10,7 +10,7 @@ import pandas as pd
 from bayesgeo.tables.nulls import NINES, is_apart
 from bayesgeo.tables.numbers import is_missing, numbers, refuse_statistics
 from bayesgeo.tables.table import InputError, Table, listed, text
-from bayesgeo.tables.titles import error_level
+from bayesgeo.tables.titles import LEVEL, error_level
 
 AGE = {"ma": 1, "myr": 1, "ka": 1e-3, "ga": 1e3}
 DEPTH = {"m": 1, "metres": 1, "meters": 1, "km": 1e3, "ft": 0.3048, "feet": 0.3048}
@@ -18,7 +18,6 @@ HEIGHT = DEPTH | {"masl": 1}
 DEGREES = {"c": 1, "degc": 1, "celsius": 1, "deg": 1, "degrees": 1, "": 1}
 # These are units even with no brackets, as in Depth_ft.
 BARE_UNITS = {*AGE, *HEIGHT, "c", "degc", "celsius", "f", "degf", "fahrenheit", "kelvin"}
-TWO_SIGMA = re.compile(r"(?i)(?<![\d.])2[\s_-]*(σ|s(igma|ig|[de])?(?![a-z]))")
 BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]\s*$")
 ERROR_ENDINGS = "_error", "_minus", "_plus"
 
@@ -34,8 +33,9 @@ class Column(NamedTuple):
 
 
 def words(title: str) -> list[str]:
+    """Those that name a column, which its level of σ does not."""
     plain = title.casefold().translate(str.maketrans("μµ²³", "uu23"))
-    return re.findall(r"[a-z0-9]+", TWO_SIGMA.sub(" ", plain).replace("1σ", " "))
+    return re.findall(r"[a-z0-9]+", LEVEL.sub(" ", plain))
 
 
 def _bare_unit(title: str) -> str:
@@ -63,6 +63,12 @@ class Schema:
 
     def meaning(self, title: str) -> str | None:
         """The column that a heading names, whatever its letter case and its units."""
+        name = self._spelled(title)
+        # "Age 2σ" is no age. Nor is it sure to be an error, as "Length 1 SD" is a spread.
+        of_errors = LEVEL.search(BRACKETS.sub("", title))
+        return None if name and of_errors and not name.endswith(ERROR_ENDINGS) else name
+
+    def _spelled(self, title: str) -> str | None:
         for own in (words(title), words(BRACKETS.sub("", title))):
             if name := self.names.get(" ".join(w for w in own if w not in self.ignored)):
                 return name
@@ -76,11 +82,9 @@ class Schema:
 
     def _factor(self, table: Table, index: int, name: str) -> float:
         """What turns a column into its standard units, and an error into one standard deviation."""
-        title, units, error = (
-            table.header[index],
-            self.columns[name].units,
-            name.endswith(ERROR_ENDINGS),
-        )
+        title = table.header[index]
+        units = self.columns[name].units
+        error = name.endswith(ERROR_ENDINGS)
         if error and re.search("(?i)%(?!ro)|95", title):
             raise table.error("give errors as absolute standard deviations.", column=index)
         level = 1 / error_level(table, index) if error else 1

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import starmap, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -108,7 +108,7 @@ def _table(source: str, readings: list[Reading], header: Header) -> Table:
     return replace(table, notes=tuple(notes), above=above, footnotes=footnotes)
 
 
-def _joined(name: str, rest: str) -> str:
+def joined_title(name: str, rest: str) -> str:
     """Two rows of a title as one. A dash stands for no unit, and a unit is not said twice."""
     unit = rest.strip("()[]")
     if is_missing(unit) or re.search(rf"(?i)[\s_(\[]{re.escape(unit)}[)\]]?$", name):
@@ -136,7 +136,7 @@ def _headers(reading: int, rows: list[Row], is_header: IsHeader) -> Iterator[Hea
         # A row that is a header by itself joins only a fuller one.
         fuller = passes[index] and own.count("") < titles[min(index + 1, len(titles) - 1)].count("")
         if _continues(rows, index) and (fuller or not passes[index + 1]):
-            joined = [_joined(*pair) for pair in zip_longest(own, titles[index + 1], fillvalue="")]
+            joined = list(starmap(joined_title, zip_longest(own, titles[index + 1], fillvalue="")))
         if joined and is_header(joined):
             yield Header(not _leads_numbers(rows, index + 1), reading, index, 2, joined)
         elif passes[index]:

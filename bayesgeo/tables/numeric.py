@@ -7,7 +7,14 @@ from pathlib import Path
 
 from bayesgeo.tables.dates import is_date
 from bayesgeo.tables.files import opening, read_sheets
-from bayesgeo.tables.finding import BRACKETED, UNIT, require_one, under_header, without_footnotes
+from bayesgeo.tables.finding import (
+    BRACKETED,
+    UNIT,
+    joined_title,
+    require_one,
+    under_header,
+    without_footnotes,
+)
 from bayesgeo.tables.las import read_las
 from bayesgeo.tables.numbers import is_missing, is_number
 from bayesgeo.tables.table import Cell, Reading, Row, Table, listed, text
@@ -115,10 +122,6 @@ def _is_units(titles: list[str], columns: list[int]) -> bool:
     return bool(known) and (known[0] or 2 * sum(known) > len(known))
 
 
-def _with_unit(name: str, unit: str) -> str:
-    return name if not unit or name.endswith(f"({unit})") else f"{name} ({unit})"
-
-
 def _header(
     above: list[Row], columns: list[int], width: int, separator: str | None
 ) -> tuple[list[Row], list[str]]:
@@ -143,7 +146,7 @@ def _header(
         if _is_units(units, columns) and all(c < len(names) and names[c] for c in columns[1:]):
             units = [unit.strip("()[]-") for unit in units] + [""] * len(names)
             pairs = zip(names, units, strict=False)
-            return above[-2:], [_with_unit(name, unit) for name, unit in pairs]
+            return above[-2:], [joined_title(name, f"({unit})") for name, unit in pairs]
     if above and fits(above[-1]):
         return above[-1:], _titles(above[-1], separator)
     return [], []

@@ -11,6 +11,9 @@ from bayesgeo.tables.table import Table
 SIGMA = {"s", "σ", "sig", "sigma", "sd", "se", "std", "stdev", "stderr", "sx", "st", "rsd", "rse"}
 # In the title of a known column of errors, these can mean nothing else.
 IN_ERROR_TITLES = SIGMA | {"standard", "sigmas", "sds", "sdev", "stddev", "stdevs", "sem"}
+LEVEL = re.compile(
+    rf"(?i)((?<![\d.])\d(\.\d+)?|(?<![a-z])(one|two))[\s_-]*({'|'.join(IN_ERROR_TITLES)})(?![a-z])"
+)
 
 
 @lru_cache(maxsize=4096)

@@ -146,10 +146,8 @@ def predict(
         time, temperature, _ = ascending(time, temperature)
         time, temperature = np.asarray(time), np.asarray(temperature)
         nodes = History((time - time[0])[None], temperature[None])  # type: ignore[arg-type]
-        data, solvers = (
-            Measurements.of([sample], populations),
-            Solvers.of([sample], 100 + 4 * len(time)),
-        )
+        data = Measurements.of([sample], populations)
+        solvers = Solvers.of([sample], 100 + 4 * len(time))
         prediction = jax.device_get(jax.jit(solvers.predict)(nodes, {}, data))
     observed, dims = results.observed([sample], populations), ("chain", "draw", "sample", "node")
     arrays = {"node_time": nodes.time, "node_temperature": nodes.value}

@@ -178,10 +178,8 @@ class ThermalHistory:
         return values
 
     def __call__(self, data: Measurements) -> None:
-        prior, values = (
-            self.prior,
-            self.unknowns("k", self.other_ranges) | self.solvers.sample(data),
-        )
+        prior = self.prior
+        values = self.unknowns("k", self.other_ranges) | self.solvers.sample(data)
         if prior.cooling_only or prior.max_rate:
             numpyro.factor("constraints", jnp.where(self.obeys(self.shared(values)), 0, -jnp.inf))
         for name, term in self.solvers.log_likelihood(self.histories(values), values, data).items():

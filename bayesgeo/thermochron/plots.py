@@ -64,10 +64,8 @@ def plot_profile(result: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     ax, names = axes_or_new(ax, result), result["posterior"]["sample"].to_numpy().tolist()
     ends = {names[-1]: ("Lowest", RED), names[0]: ("Highest", BLUE)}
     for name in names:
-        band, (label, colour) = (
-            summaries.history(result, sample=name),
-            ends.get(name, (None, "0.5")),
-        )
+        band = summaries.history(result, sample=name)
+        label, colour = ends.get(name, (None, "0.5"))
         ax.plot(band["mean"], color=colour, lw=1.4 if label else 0.7, label=label)
         if label:
             ax.fill_between(band.index, band["low"], band["high"], color=colour, alpha=0.17, lw=0)
@@ -86,10 +84,8 @@ def plot_cooling(
     """When the sample last cooled through each temperature. The area is the chance that it did."""
     ax, edges = axes_or_new(ax, result), np.linspace(0, result.attrs["start"], 121)
     for number, value in enumerate(np.ravel(temperature)):
-        when, colour = (
-            summaries.cooling_times(result, value, sample),
-            (BLUE, RED, GREEN, "k")[number % 4],
-        )
+        when = summaries.cooling_times(result, value, sample)
+        colour = (BLUE, RED, GREEN, "k")[number % 4]
         density = np.histogram(when[np.isfinite(when)], edges)[0] / (len(when) * edges[1])
         ax.stairs(
             density, edges, fill=True, fc=(colour, 0.3), ec=colour, lw=1, label=f"{value:g} °C"

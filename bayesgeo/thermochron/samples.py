@@ -237,10 +237,8 @@ def sample_of(name: str, rows: pd.DataFrame, kinetic: Kinetic | None, notes: lis
     model = _one(apatite, "track_model", "ketcham2007")
     if _one(apatite, "etchant", 5.5) not in PROJECTIONS:
         raise InputError(f"Sample {name!r}: etchant must be 5 or 5.5, in moles per litre.")
-    (ages, calibration), (lengths, projected) = (
-        _ages(apatite, notes),
-        _lengths(apatite, model, notes),
-    )
+    ages, calibration = _ages(apatite, notes)
+    lengths, projected = _lengths(apatite, model, notes)
     used = ages.index.union(lengths.index)
     kinetic, values = _kinetics(apatite.loc[used] if len(used) else apatite, kinetic, notes)
     helium = _helium(rows, notes)

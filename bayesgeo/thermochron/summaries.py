@@ -127,10 +127,8 @@ def cooling(
 
 def _length_tests(result: xr.DataTree) -> list[float]:
     """For each population, the p-value of Kolmogorov and Smirnov's test on its lengths."""
-    density, tracks = (
-        result["predicted"]["length_density"].sel(statistic="mean"),
-        table(result, "track"),
-    )
+    density = result["predicted"]["length_density"].sel(statistic="mean")
+    tracks = table(result, "track")
     edges, values = np.linspace(0, 20, density.sizes["length"] + 1), []
     for number, own in enumerate(density.to_numpy()):
         lengths = tracks["length"][tracks["population"] == number] if len(tracks) else []

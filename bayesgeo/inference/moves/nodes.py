@@ -38,10 +38,8 @@ class Nodes(NamedTuple):
     def around(self, time: Array, ends: Any) -> tuple[Array, Array]:
         """The width of the gap that holds ``time``, and the path's value there."""
         below, above = self.used & (self.time <= time), self.used & (self.time > time)
-        first, last = (
-            jnp.where(below, self.time, ends[0]).max(),
-            jnp.where(above, self.time, ends[1]).min(),
-        )
+        first = jnp.where(below, self.time, ends[0]).max()
+        last = jnp.where(above, self.time, ends[1]).min()
         near = jnp.stack([below & (self.time == first), above & (self.time == last)])
         weights = near * jnp.stack([last - time, time - first])[:, None]
         return last - first, jnp.nan_to_num((weights * self.value).sum() / weights.sum())
@@ -131,12 +129,10 @@ class NodeWalk(_OnNodes):
             stretch * (time[1:3] - time[::3]) + shift * room / 2,
             stretch * (value[1:3] - value[::3]) + lift * (high - low),
         )
-        slots, moved, new, log_ratio = (
-            len(position[self.time]),
-            dict[str, Array](),
-            [],
-            jnp.zeros(()),
-        )
+        slots = len(position[self.time])
+        moved = dict[str, Array]()
+        new = []
+        log_ratio = jnp.zeros(())
         for axis, (site, change) in enumerate(
             zip((self.time, self.value), apart(changes), strict=True)
         ):
