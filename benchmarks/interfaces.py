@@ -19,6 +19,7 @@ import bayesgeo as bg
 
 MODELS = Path(__file__).resolve().parents[1] / "models"
 COMMAND = Path(sys.executable).with_name("bayesgeo")
+SHELF = {"profile": [[0, 15], [8000, -35]], "start": 4000, "cells": 80, "steps": 60}
 SCRIPT = """
 import matplotlib.pyplot as plt, pandas as pd, bayesgeo as bg
 file = "data.csv"
@@ -107,6 +108,53 @@ def borehole(scale, random):
     )
 
 
+def basin(scale, random):
+    shutil.copy(MODELS / "basin/synthetic_units.csv", "units.csv")
+    erosion = {"ages": [70, 55], "thickness": 900}
+    unknown = erosion | {"thickness": (0, 2000)}
+    [well] = bg.basin.read("units.csv", erosion=[erosion])
+    depth = np.linspace(250, 3500, 25 * scale).round()
+    exact = bg.basin.predict(well, [(200, 70), (90, 88), (0, 62)], depth)["easy_ro"].to_numpy()
+    Path("study.toml").write_text(
+        'model = "basin"\ndata = ["units.csv", "data.csv"]\n'
+        "erosion = [{ ages = [70, 55], thickness = [0, 2000] }]\n"
+    )
+    return (
+        pd.DataFrame({"depth": depth, "reflectance": exact * random.lognormal(0, 0.1, len(depth))}),
+        "run study.toml",
+        f"[well] = bg.basin.read('units.csv', file, erosion=[{unknown}])\n"
+        "result = bg.basin.fit(well); bg.basin.plot_heat_flow(result)",
+    )
+
+
+def section(scale, random):
+    """Ten times the rows are ten times the wells."""
+    sea_level = [(4000, 3), (2600, -5), (1200, 4), (0, 0)]
+    basin, process = bg.stratigraphy.Basin(**SHELF), bg.stratigraphy.Waves()
+    made = bg.stratigraphy.simulate(basin, process, sea_level, [(4000, 25), (0, 15)])
+    noise = {"log_noise": 0.3, "thickness_noise": 0.4, "seed": random}
+    wells, horizons = np.linspace(2200, 4400, 5 * scale), np.arange(500, 4000, 500)
+    data = bg.stratigraphy.drill(made, wells, horizons=horizons, **noise)
+    units = {"well": "", "grain_size": " (um)", "top_age": " (yr)", "base_age": " (yr)"}
+    tables = {
+        n: t.rename(columns=lambda c: c + units.get(c, " (m)")) for n, t in data.tables.items()
+    }
+    for name in ("wells", "units"):
+        tables[name].to_csv(f"{name}.csv", index=False)
+    files = ["data.csv", "wells.csv", "units.csv"]
+    settings = "\n".join(f"{name} = {value}" for name, value in SHELF.items())
+    Path("study.toml").write_text(
+        f'model = "stratigraphy"\ndata = {files}\nsea_level = [-12, 12]\n[basin]\n{settings}\n'
+    )
+    return (
+        tables["logs"],
+        "run study.toml",
+        "from bayesgeo import stratigraphy as s\n"
+        f"result = s.fit(s.read(*{files}), s.Basin(**{SHELF}), sea_level=(-12, 12))\n"
+        "s.plot_history(result)",
+    )
+
+
 def facies(scale, random):
     side = round(120 * scale**0.5)
     x, y = np.divmod(random.choice(side**2, 100 * scale, replace=False), side)
@@ -134,7 +182,8 @@ def waits(command):
 
 
 if __name__ == "__main__":
-    features = ages, minimum_age, track_peaks, changepoints, own_model, thermal, borehole, facies
+    features = [ages, minimum_age, track_peaks, changepoints, own_model, thermal, borehole]
+    features += [basin, section, facies]
     print("| Feature | Rows | Command, s | Python, s |\n" + "|---" * 4 + "|")
     for feature in [globals()[name] for name in sys.argv[1:]] or features:
         for scale in (1, 10):

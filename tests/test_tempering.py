@@ -16,17 +16,21 @@ from bayesgeo.posterior.storage import save_posterior
 WEIGHT, WIDTHS = 0.2, (0.2, 0.17)
 
 
-def two_modes():
+def two_modes(centre=4):
     """The heavier mode is the narrower, so fewer chains find it than its weight deserves."""
     m = numpyro.sample("m", dist.Uniform(-10, 10).expand([4]))
-    modes = [dist.Normal(c, w).log_prob(m).sum() for c, w in zip((-4, 4), WIDTHS, strict=True)]
+    laws = map(dist.Normal, (-centre, centre), WIDTHS, strict=True)
+    modes = [law.log_prob(m).sum() for law in laws]
     numpyro.factor("modes", jnp.logaddexp(modes[0] + np.log(WEIGHT), modes[1] + np.log1p(-WEIGHT)))
 
 
 class Mixed:
+    def __init__(self, centre=4):
+        self.centre = centre
+
     def ppf(self, levels):
         grid = np.linspace(-6, 6, 120_001)
-        light, heavy = stats.norm(-4, WIDTHS[0]), stats.norm(4, WIDTHS[1])
+        light, heavy = map(stats.norm, (-self.centre, self.centre), WIDTHS, strict=True)
         return np.interp(levels, WEIGHT * light.cdf(grid) + (1 - WEIGHT) * heavy.cdf(grid), grid)
 
 
@@ -37,6 +41,20 @@ def test_tempering_starts_unasked_and_recovers_the_weights_of_separate_modes():
     swaps = result["ladder"]["acceptance"][:-1]
     assert swaps.max() - swaps.min() < 0.2
     assert list(result["ladder"]["power"][[0, -1]]) == [1, 0]
+
+
+def test_a_short_ladder_starts_only_for_slow_chains_and_claims_no_evidence():
+    kernel = bg.Metropolis(
+        two_modes, moves=[bg.moves.RandomWalk("m", repeats=4)], default_moves=False
+    )
+    assert "ladder" not in bg.sample(kernel, np.array(0.1), hottest=0.3, ess=2000)
+    result = bg.sample(kernel, np.array(0.45), hottest=0.3, ess=2000)
+    assert law_error(result.posterior["m"][..., 0], Mixed(0.45)) < LIMIT
+    np.testing.assert_allclose(result["ladder"]["power"][[0, -1]], [1, 0.3])
+    with pytest.raises(ValueError, match="holds no evidence"):
+        bg.evidence(result)
+    with pytest.raises(ValueError, match="hottest=0"):
+        bg.sample(kernel, np.array(0.45), hottest=0.3, evidence_error=0.1)
 
 
 def test_without_it_the_run_says_that_it_has_not_converged():

@@ -13,14 +13,24 @@ from bayesgeo.ages.relabelling import Components, components
 from bayesgeo.posterior.plots import BLUE, GREY, axes_or_new, legend_above
 from bayesgeo.thermochron.radial import radial
 
+MEAN_DRAWS = 250  # A mean needs fewer than a band does.
+
 
 def plot_density(
-    result: xr.DataTree, k: int | None = None, *, unit: str = "Ma", ax: Axes | None = None
+    result: xr.DataTree,
+    k: int | None = None,
+    *,
+    unit: str = "Ma",
+    curve: pd.DataFrame | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
-    """The density with its 95% band over a histogram of the grains, for all k or for one."""
+    """The density with its 95% band over a histogram of the grains, for all k or for one.
+
+    ``curve`` saves working it out again, if ``density`` has given it already.
+    """
     ax, (age, error, *_) = axes_or_new(ax, result), measurements(result)
     only_measured = result.attrs["family"] == "zero-width"
-    curve = density(result, k, measured=only_measured)
+    curve = density(result, k, measured=only_measured) if curve is None else curve
     low, high = curve.index[[0, -1]]
     # Bins finer than the errors would show only noise and rounding.
     width = max((high - low) / np.clip(6 * np.sqrt(len(age)), 15, 150), np.median(error))
@@ -40,7 +50,8 @@ def plot_density(
     blurred = "Blurred by the errors"
     ax.plot(curve["mean"], color=BLUE, label=blurred if only_measured else "True ages")
     if error.any() and not only_measured:
-        ax.plot(density(result, k, measured=True)["mean"], "k--", linewidth=0.8, label=blurred)
+        mean = density(result, k, measured=True, num_draws=MEAN_DRAWS)["mean"]
+        ax.plot(mean, "k--", linewidth=0.8, label=blurred)
     ax.plot(age, np.zeros_like(age), "k|", markersize=5, alpha=0.5, clip_on=False, zorder=3)
     ax.set(xlabel=f"Age ({unit})", ylabel=f"Density{given} (per {unit})")
     ax.set(xlim=(low, high), ylim=(0, None))

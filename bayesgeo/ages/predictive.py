@@ -109,6 +109,7 @@ def density(
     at: ArrayLike | None = None,
     measured: bool = False,
     sample: str | None = None,
+    num_draws: int = CURVE_DRAWS,
 ) -> pd.DataFrame:
     """The ``mean`` density of true ages, per unit of age, with a pointwise 95% credible band.
 
@@ -123,7 +124,7 @@ def density(
     age, error, *_ = measurements(result)
     at = _grid(age, error) if at is None else np.atleast_1d(np.asarray(at, float))
     blur = _typical_error(at, age, error) if measured else np.zeros_like(at)
-    draws = select_draws(result["posterior"], k, CURVE_DRAWS)
+    draws = select_draws(result["posterior"], k, num_draws)
     if sample is not None:
         if sample not in (names := sample_names(result)):
             raise ValueError(f"The result has no sample {sample!r}. It has {names}.")

@@ -176,6 +176,7 @@ def findings(
     caption += "".join(text for name, text in MEANINGS.items() if name in found.table)
 
     memberships = found.memberships.add_prefix("component_")
+    curve = bg.ages.density(result, measured=family == "zero-width")
     density = partial(bg.ages.plot_density, result, unit=unit)
     figures = [
         Exhibit(
@@ -184,7 +185,11 @@ def findings(
             "Carlo errors.",
             partial(bg.plot_count, result, "k", "occupied"),
         ),
-        Exhibit("density", "The density of ages, averaged over k, and the grains.", density),
+        Exhibit(
+            "density",
+            "The density of ages, averaged over k, and the grains.",
+            partial(density, curve=curve),
+        ),
         Exhibit("density_given_k", f"The same, given k = {found.k}.", partial(density, found.k)),
         Exhibit(
             "memberships",
@@ -206,6 +211,6 @@ def findings(
     tables = {
         "components": found.table,
         "memberships": grains.assign(**{name: own.to_numpy() for name, own in memberships.items()}),
-        "density": bg.ages.density(result, measured=family == "zero-width"),
+        "density": curve,
     }
     return Findings(answer, caption, _shown(found.table, unit), answers, figures, tables)

@@ -51,7 +51,7 @@ def _execute(
     seed: Annotated[int | None, _common("The same seed gives the same draws. Default: 0.")] = None,
     ess: Annotated[float | None, _common("Effective sample size to reach. Default: 400.")] = None,
     max_minutes: Annotated[
-        float | None, _common("Give up on a fit after this long. Default: 15.")
+        float | None, _common("Give up on a fit after this long. Default: 15, or 60 for a section.")
     ] = None,
     overwrite: Annotated[bool, _common("Replace earlier results.", "--overwrite")] = False,
     check: Annotated[
