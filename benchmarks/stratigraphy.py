@@ -55,8 +55,8 @@ def forward():
         print(f"| {name} | {ours:.2f} | {theirs / ours:.1f} |")
 
 
-def fit_example(data):
-    return fit(data, BASIN, **{name: STUDY[name] for name in NAMES})
+def fit_example(data, **options):
+    return fit(data, BASIN, **{name: STUDY[name] for name in NAMES}, **options)
 
 
 def compared(result, name, known):
@@ -82,6 +82,14 @@ def foreign():
     print(describe(result))
     for name, known in zip(NAMES, KNOWN, strict=True):
         print(name, compared(result, name, known))
+
+
+def widening():
+    """Precise wells through our own section and pyBarSim's, so that the model's error shows."""
+    own = stratigraphy.simulate(BASIN, Waves(), **STUDY["known"])
+    for maker, section in {"pyBarSim": barsim.section(seed=7), "bayesgeo": own}.items():
+        result = fit_example(barsim.observe(section, precision=3), max_minutes=10)
+        print(maker, describe(result), compared(result, "sea_level", KNOWN[0]), flush=True)
 
 
 def rate():
@@ -181,7 +189,7 @@ def flume(count=6, units=8, cells=55, steps=100):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (forward, rate, foreign, coverage, flume)}
+    parts = {part.__name__: part for part in (forward, rate, foreign, widening, coverage, flume)}
     parts["dense_flume"] = partial(flume, 9, 16)
     parts["coarse_flume"] = partial(flume, cells=28, steps=48)
     for chosen in sys.argv[1:]:

@@ -62,6 +62,9 @@ def sample_under_bound(
         if not (binds and largest and may_rise and clock() < deadline):
             break
         bound = min(2 * bound, largest)
+        if "ladder" in result and not options.get("parallel_tempering"):
+            # More parts will not remove the need for it.
+            options |= {"parallel_tempering": True, "simulated_annealing": False}
 
     wrong = fault(result) if binds else None
     if binds and largest is not None and not wrong:
@@ -85,6 +88,7 @@ def sample_nodes(
     data: Any,
     mean: float,
     bound: int | None,
+    tail: float = TAIL,
     **options: Any,
 ) -> xr.DataTree:
     """Sample histories whose free nodes are Poisson. With no ``bound``, it rises as needed."""
@@ -92,7 +96,7 @@ def sample_nodes(
         kernel,
         data,
         "max_nodes",
-        bound or int(stats.poisson.isf(TAIL, mean)) + 2,
+        bound or int(stats.poisson.isf(tail, mean)) + 2,
         None if bound else MOST_NODES,
         least=0,
         weights=stats.poisson(mean).pmf,

@@ -27,6 +27,8 @@ WATCHED_AGES = 12
 PROPOSALS, BENDS = 32, 6
 # A section with several modes needs a short ladder, and longer than other models are given.
 HOTTEST, MINUTES = 0.5, 60
+# Of the prior on the nodes. Spare slots cost little beside the solver, and a second run much.
+TAIL = 1e-5
 
 
 def moves(model: SectionModel) -> list[Move]:
@@ -81,6 +83,7 @@ def fit(
         measurements,
         settings.mean_nodes,
         settings.max_nodes,
+        TAIL,
         counts=[curve.plate for curve in CURVES.values()],
         **options,
     )

@@ -13,12 +13,11 @@ BASIN = stratigraphy.Basin(**STUDY["basin"])
 UNITS = {"grain_size": "um", "top_age": "yr", "base_age": "yr"}
 
 
-def observe(section, seed=0):
+def observe(section, seed=0, precision=1):
     """Six wells with eight units each, and noise of 0.3 φ in a log and 0.5 m in a thickness."""
     wells, horizons = np.linspace(5500, 11500, 6), np.arange(1250, 10000, 1250)
-    return stratigraphy.drill(
-        section, wells, horizons=horizons, log_noise=0.3, thickness_noise=0.5, seed=seed
-    )
+    noise = {"log_noise": 0.3 / precision, "thickness_noise": 0.5 / precision}
+    return stratigraphy.drill(section, wells, horizons=horizons, seed=seed, **noise)
 
 
 if __name__ == "__main__":
