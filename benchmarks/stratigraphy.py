@@ -137,7 +137,7 @@ def coverage():
     print("Quartiles of R-hat:", np.quantile(r_hats, [0.25, 0.5, 0.75]).round(3))
 
 
-def flume(count=6, units=8, cells=55, steps=100):
+def flume(count=6, units=8):
     """XES-02: wells with units of about equal duration, and the thickness between them."""
     folder = peer.SHARED / "data/stratigraphy/xes02"
     scans = pd.read_csv(folder / "XES_02_sealevel_and_scantimes.csv", index_col=0)
@@ -167,8 +167,8 @@ def flume(count=6, units=8, cells=55, steps=100):
         subsidence=np.c_[x, sunk.iloc[0] / age.max()].tolist(),
         start=age.max(),
         time_unit="h",
-        cells=cells,
-        steps=steps,
+        cells=55,
+        steps=100,
         grain_sizes=[110],
     )
     result = fit(
@@ -191,6 +191,5 @@ def flume(count=6, units=8, cells=55, steps=100):
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (forward, rate, foreign, widening, coverage, flume)}
     parts["dense_flume"] = partial(flume, 9, 16)
-    parts["coarse_flume"] = partial(flume, cells=28, steps=48)
     for chosen in sys.argv[1:]:
         parts[chosen]()
