@@ -75,7 +75,7 @@ class Data(NamedTuple):
         reflective, row = np.unique(np.searchsorted(depths, depth), return_inverse=True)
         reflectance = Observed(row, np.log(value), error / value)
         depth, *measured = columns(well.temperatures)
-        temperature = Observed(np.searchsorted(depths, depth), *measured)
+        temperature = Observed(np.asarray(np.searchsorted(depths, depth)), *measured)
         sampled = np.searchsorted(depths, well.sample_depths)
         ages = [np.nanmax([0, *s.helium["age"], _typical_age(s)]) for s in well.samples]
         oldest = SOURCE_AGES * np.maximum(ages, tables.deposited[sampled])

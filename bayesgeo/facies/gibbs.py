@@ -152,7 +152,7 @@ class _Run:
         cells, pulled = given.cells.T, model.steered and given.size
         if pulled:  # The share of each facies's neighbours that are of another.
             ratios = np.exp(model.support(np.eye(3, dtype=int)[np.greater(given.grid.sides, 1)]))
-            self.edge = (1 - np.diagonal(ratios.mean(0)) * model.proportions).clip(0)
+            self.edge = (1 - np.diagonal(ratios.mean(0)) * np.asarray(model.proportions)).clip(0)
         self.stencils = [
             Stencil.of(cells, own, model.support) if pulled else None for own in self.lattices
         ]
