@@ -13,10 +13,7 @@ from bayesgeo.basin.columns import FILL, KINDS, WANTED, frames_of, joined, key_o
 from bayesgeo.basin.options import Reading
 from bayesgeo.basin.units import units_of
 from bayesgeo.basin.well import Well
-from bayesgeo.tables.columns import (
-    refuse_codes,
-    require_filled,
-)
+from bayesgeo.tables.columns import refuse_codes, require_filled
 from bayesgeo.tables.finding import read_tables
 from bayesgeo.tables.table import InputError, listed
 from bayesgeo.thermochron import reading as thermochron

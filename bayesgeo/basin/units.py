@@ -7,9 +7,7 @@ import pandas as pd
 
 from bayesgeo.basin.columns import key_of
 from bayesgeo.basin.options import Reading
-from bayesgeo.tables.columns import (
-    require_filled,
-)
+from bayesgeo.tables.columns import require_filled
 from bayesgeo.tables.table import InputError, listed, same
 
 ROUNDING = 0.011  # By which a unit's lithologies may miss a sum of 1.

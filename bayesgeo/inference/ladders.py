@@ -12,12 +12,11 @@ Cause = Literal["disagreement", "slowness"]
 
 
 class Ladders(NamedTuple):
-    """``rungs`` is None until tempering starts. The hottest has a power of ``hottest``."""
+    """``rungs`` is None until tempering starts."""
 
     rungs: int | None
     fewest: int
     most: int
-    hottest: float
     cause: Cause | None
 
     @classmethod
@@ -31,11 +30,11 @@ class Ladders(NamedTuple):
         fewest, most = FOR_EVIDENCE if evidence else SHORT if hottest else WHOLE
         if asked is not None:
             rungs = fewest if asked is True else asked or None
-            return cls(rungs, fewest, most if asked is True else 0, hottest, None)
+            return cls(rungs, fewest, most if asked is True else 0, None)
         if hottest:
-            return cls(None, fewest, most, hottest, "slowness")
+            return cls(None, fewest, most, "slowness")
         usual = getattr(model, "default_moves", True)
-        return cls(None, fewest, most, hottest, "disagreement" if usual else None)
+        return cls(None, fewest, most, "disagreement" if usual else None)
 
     @property
     def may_grow(self) -> bool:
