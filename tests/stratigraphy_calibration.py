@@ -20,13 +20,15 @@ AGES = np.linspace(100, 1900, 7)
 
 
 def design(process, basin=BASIN, roughness=1):
-    """Six wells with eight units each, and ``roughness`` times the usual errors."""
+    """Six wells with eight units each, ``roughness`` times the usual errors, and model error."""
     horizons = basin.start * np.arange(1, 8) / 8
     data = drill(simulate(basin, process, 0, 15), np.linspace(2000, 4500, 6), horizons=horizons)
     blocks = blocked(data, basin, 1.5)
-    for table in blocks.types.values():
+    random, examples = np.random.default_rng(0), {}
+    for name, table in blocks.types.items():
         table["error"] *= roughness
-    return Measurements.of(blocks, basin, process.ages(basin))
+        examples[name] = random.normal(0, table["error"] / 3, (3, len(table)))
+    return Measurements.of(blocks, basin, process.ages(basin), examples)
 
 
 def observe(model, data, key, draw):
@@ -34,11 +36,16 @@ def observe(model, data, key, draw):
     predicted = data.predict(model.layers(jax.tree.map(jnp.nan_to_num, draw)), model.ages)
     noises = {}
     for number, (name, own) in enumerate(data.noise.items()):
-        keys = jax.random.split(jax.random.fold_in(key, number), 3)
+        keys = jax.random.split(jax.random.fold_in(key, number), 4)
         length = jax.random.randint(keys[0], (), 0, len(own.kept))
-        scale = jnp.sqrt(noise.DEGREES / jax.random.chisquare(keys[1], noise.DEGREES))
-        kept, fresh = (jnp.asarray(array)[length] for array in (own.kept, own.fresh))
-        steps = kept, fresh * jax.random.normal(keys[2], kept.shape)
+        weight = jax.random.categorical(keys[3], np.log(noise.WEIGHT_PRIOR))
+        squares = jnp.asarray(noise.SQUARES)[weight]
+        scale = jnp.sqrt(squares / jax.random.chisquare(keys[1], noise.DEGREES))
+        arrays = own.kept, own.fresh, own.patterns, own.share
+        kept, fresh, patterns, share = (jnp.asarray(array)[length] for array in arrays)
+        white = jax.random.normal(keys[2], kept.shape)
+        white += (patterns @ white * (share[:, weight] ** -0.5 - 1)) @ patterns
+        steps = kept, fresh * white
         _, series = jax.lax.scan(lambda last, now: (now[0] * last + now[1],) * 2, 0.0, steps)
         noises[name] = own._replace(observed=predicted[name] + scale * own.error * series)
     return (data._replace(noise=noises),)

@@ -1,9 +1,11 @@
 """Fitting a section, from the command line."""
 
+from functools import partial
 from pathlib import Path
 
 import arviz
 import jax
+import jax.numpy as jnp
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
@@ -106,3 +108,30 @@ def test_a_gridded_section_keeps_its_volume_and_is_younger_upward():
     thickness = expected["presence"].sum("elevation") * np.diff(edges)[0]
     np.testing.assert_allclose(thickness, section["thickness"].sum("layer"), atol=np.diff(edges)[0])
     assert expected["age"].diff("elevation").max() < 1e-6
+
+
+class Blanket(stratigraphy.Process):
+    """Its grains tell the sea level, but those of a rival are off by about a metre's worth."""
+
+    def layers(self, basin, sea_level, supply):
+        laid = jnp.outer(supply[1:] / 15, jnp.ones(basin.cells))
+        sizes = 100 * 2 ** (-sea_level[1:, None] / 2) * jnp.ones_like(laid)
+        return stratigraphy.Layers(laid.cumsum(0) - laid, laid, sizes)
+
+    def rival(self, basin, sea_level, supply, key):
+        return self.layers(basin, sea_level + jax.random.normal(key), supply)
+
+
+@pytest.mark.long
+def test_bands_widen_for_an_error_that_no_misfit_shows():
+    section = simulate(BASIN, Blanket(), 1.5, 15)
+    data = drill(section, [500, 1500, 2500], horizons=[1000], log_noise=0.2, thickness_noise=0.2)
+    fit = partial(stratigraphy.fit, data, BASIN, Blanket(), sea_level=(-15, 15), progress_bar=False)
+    without, allowing = (
+        fit(mean_nodes=0.5, max_nodes=1, model_error=on)["posterior"]["sea_level"].mean("age")
+        for on in (False, True)
+    )
+    assert float(without.std()) < 0.1
+    # The offset is all prior: 1.5 times Student's t with 8 degrees of freedom.
+    assert float(allowing.std()) == pytest.approx(1.5 * (8 / 6) ** 0.5, rel=0.2)
+    assert float(allowing.mean()) == pytest.approx(1.5, abs=0.3)

@@ -9,6 +9,8 @@ import pytest
 from scipy.special import erfc
 
 from bayesgeo.stratigraphy import Basin, Diffusion, Waves, simulate
+from bayesgeo.stratigraphy.diffusion import uneven
+from bayesgeo.stratigraphy.waves import shuffled
 from bayesgeo.tables.table import InputError
 
 RAMP = (0, 20), (19900, -80)
@@ -198,3 +200,31 @@ def test_washover_follows_the_relative_sea_level():
         ).max()
         > 0.1
     )
+
+
+def test_a_rival_of_soft_waves_is_exact_and_has_the_same_storms_in_another_order():
+    basin, key = Basin(profile=RAMP, start=1000, steps=21), jax.random.key(1)
+    sea_level, supply = np.linspace(0, 2, 22), np.full(22, 20.0)
+    with jax.enable_x64():
+        rival = Waves(storms=False).rival(basin, sea_level, supply, key)
+        np.testing.assert_allclose(rival.total(), CALM.layers(basin, sea_level, supply).total())
+        weather = Waves().weather(basin)
+        before, after = np.transpose(weather), np.transpose(shuffled(weather, key))
+    assert (before != after).any()
+    for kind in (0, 1):
+        assert sorted(after[kind::2].tolist()) == sorted(before[kind::2].tolist())
+
+
+def test_a_rival_of_diffusion_moves_the_same_sediment_elsewhere():
+    basin, process = (
+        Basin(profile=RAMP, start=1000, cells=40, steps=30),
+        Diffusion(land=2e4, sea=2e3),
+    )
+    keys, curves = jax.random.split(jax.random.key(0), 400), (np.zeros(31), np.full(31, 20.0))
+    with jax.enable_x64():
+        factors = jax.vmap(lambda key: uneven(basin, key))(keys)
+        assert float(jnp.log(factors).std()) == pytest.approx(0.5, rel=0.05)
+        both = process.layers(basin, *curves), process.rival(basin, *curves, keys[0])
+        own, rival = (np.asarray(made.floor[-1] + made.thickness[-1]) for made in both)
+    assert np.trapezoid(rival) == pytest.approx(np.trapezoid(own))
+    assert np.abs(rival - own).max() > 0.1

@@ -16,7 +16,7 @@ from stratigraphy_calibration import calibrate, design, observe
 import bayesgeo as bg
 from bayesgeo.stratigraphy import Basin, Diffusion, Layers, Process, Waves
 from bayesgeo.stratigraphy.model import SectionModel
-from bayesgeo.stratigraphy.noise import DEGREES, LENGTHS, Noise
+from bayesgeo.stratigraphy.noise import LENGTHS, WEIGHTS, Noise
 from bayesgeo.stratigraphy.options import Prior
 from bayesgeo.stratigraphy.spacing import Spaced
 
@@ -86,16 +86,43 @@ def test_spaced_ages_are_every_third_of_uniform_points():
     assert prior.log_prob(jnp.array([9.0, 3, 5, 5])).sum() == pytest.approx(exact, abs=1e-4)
 
 
-def test_the_noise_is_a_mixture_of_multivariate_t_laws():
-    table = pd.DataFrame({"well": list("aaabb"), "place": [0, 1, 4, 2, 3], "observed": np.r_[1:6]})
-    errors, prediction = np.array([1, 2, 1, 0.5, 3]), np.array([0, 3, 2, 5, 1.0])
-    place, well = (table[name].to_numpy() for name in ("place", "well"))
+TABLE = pd.DataFrame(
+    {"well": list("aaabb"), "place": [0, 1, 4, 2, 3], "observed": np.r_[1:6]}
+).assign(error=[1, 2, 1, 0.5, 3])
+PREDICTION = np.array([0, 3, 2, 5, 1.0])
+EXAMPLES = np.random.default_rng(0).normal(0, 2, (3, 5))
+
+
+def covariances():
+    """Of the stated errors at each length, and of the model's."""
+    place, well, error = (TABLE[name].to_numpy() for name in ("place", "well", "error"))
     shapes = np.exp(-np.abs(place - place[:, None]) / LENGTHS[:, None, None])
-    shapes *= (well == well[:, None]) * np.outer(errors, errors)
-    exact = [stats.multivariate_t(prediction, s, DEGREES).pdf(table["observed"]) for s in shapes]
+    return shapes * (well == well[:, None]) * np.outer(error, error), EXAMPLES.T @ EXAMPLES / 3
+
+
+@pytest.mark.parametrize("share", [0, 1], ids=["no model error", "model error"])
+def test_the_likelihood_integrates_a_normal_law_over_both_sizes_and_the_length(share):
+    (stated, model), misfit = covariances(), TABLE["observed"].to_numpy() - PREDICTION
+    variances = np.exp(np.arange(-5, 9, 0.2))
+    laws = stats.invgamma(2, scale=2), stats.invgamma(4, scale=4 * 1.5**2)
+    first, second = (0.2 * variances * law.pdf(variances) for law in laws)
+    whole = np.multiply.outer(variances, stated)[:, None]
+    whole = whole + share * np.multiply.outer(variances, model)[:, None]
+    normal = np.exp(-misfit @ np.linalg.inv(whole) @ misfit / 2)
+    normal /= np.sqrt(np.linalg.det(2 * np.pi * whole))
     with jax.enable_x64():
-        found = Noise.of(table.assign(error=errors)).log_likelihood(jnp.asarray(prediction))
-    assert float(found) == pytest.approx(np.log(np.mean(exact)))
+        found = Noise.of(TABLE, EXAMPLES if share else None).log_likelihood(jnp.asarray(PREDICTION))
+    assert float(found) == pytest.approx(np.log(first @ normal.mean(2) @ second), abs=1e-3)
+
+
+def test_whitening_undoes_one_of_the_covariances():
+    noise, (stated, model) = Noise.of(TABLE, EXAMPLES), covariances()
+    with jax.enable_x64():
+        white = np.asarray(noise.whiten(noise.misfit(PREDICTION), jnp.diag(1 / noise.error)))
+    found = np.linalg.inv(white @ white.T)
+    each = stated[:, None] + np.multiply.outer(WEIGHTS**2, model)
+    gaps = each / each[..., :1, :1] - found / found[0, 0]
+    assert np.abs(gaps).max((2, 3)).min() < 1e-4
 
 
 @pytest.mark.slow

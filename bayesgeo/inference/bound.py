@@ -83,6 +83,10 @@ def sample_under_bound(
     return result
 
 
+def first_bound(mean: float, tail: float) -> int:
+    return int(stats.poisson.isf(tail, mean)) + 2
+
+
 def sample_nodes(
     kernel: Callable[[int], ReversibleJump],
     data: Any,
@@ -96,7 +100,7 @@ def sample_nodes(
         kernel,
         data,
         "max_nodes",
-        bound or int(stats.poisson.isf(tail, mean)) + 2,
+        bound or first_bound(mean, tail),
         None if bound else MOST_NODES,
         least=0,
         weights=stats.poisson(mean).pmf,

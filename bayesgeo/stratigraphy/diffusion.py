@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.lax import optimization_barrier as apart
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from bayesgeo.parts import tridiagonal
 from bayesgeo.stratigraphy.basin import Basin
@@ -18,6 +18,8 @@ from bayesgeo.stratigraphy.processes import Diffusion
 Faces = Float[Array, "... cell-1"]
 # Classes share a flux by the mixture that is being solved for. Each pass cuts the error by 5.
 PASSES = 3
+# A rival's log diffusivity has this standard deviation, from this many cosines each way.
+UNEVEN, WAVES = 0.5, 8
 
 
 def _sides(faces: Faces) -> tuple[Array, Array]:
@@ -34,7 +36,19 @@ def _exchanged(own: Any, out: Faces, back: Faces, given: Array) -> Array:
     return tridiagonal.solve(-before, own + down + up, -after, given)
 
 
-def run(process: Diffusion, basin: Basin, sea_level: Any, supply: Any) -> Layers:
+def uneven(basin: Basin, key: PRNGKeyArray) -> Float[Array, "step cell-1"]:
+    """A smooth random factor, whose broadest waves are its largest."""
+    order = np.arange(WAVES)[:, None]
+    in_time, along = (
+        np.cos(np.pi * order * np.linspace(0, 1, count)) / (1 + order)
+        for count in (basin.steps, basin.cells - 1)
+    )
+    scale = UNEVEN / np.sqrt((in_time**2).sum(0).mean() * (along**2).sum(0).mean())
+    return jnp.exp(scale * in_time.T @ jax.random.normal(key, (WAVES, WAVES)) @ along)
+
+
+def run(process: Diffusion, basin: Basin, sea_level: Any, supply: Any, factor: Any = 1) -> Layers:
+    """Diffusivity is multiplied by ``factor``."""
     ages, sizes = process.ages(basin), jnp.asarray(basin.grain_sizes)
     durations, shares = -np.diff(ages), jnp.asarray(basin.shares)
     drop = np.ptp(basin.surface) / (basin.cells - 1)
@@ -81,6 +95,6 @@ def run(process: Diffusion, basin: Basin, sea_level: Any, supply: Any) -> Layers
         sea_level[1:],
         basin.basement(ages[1:]),
         (supply[1:] + supply[:-1]) / 2 * durations / basin.width,
-        durations / basin.width**2,
+        factor * durations[:, None] / basin.width**2,
     )
     return accumulate(step, (jnp.zeros(basin.cells), beds.shares, beds), forcing)

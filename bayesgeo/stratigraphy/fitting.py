@@ -7,12 +7,18 @@ import numpy as np
 import xarray as xr
 from jaxtyping import Array, PRNGKeyArray
 
-from bayesgeo.inference.bound import sample_nodes
+from bayesgeo.inference.bound import first_bound, sample_nodes
+from bayesgeo.inference.checkpoints import Checkpoint
+from bayesgeo.inference.driver import sample
 from bayesgeo.inference.kernels import ReversibleJump
+from bayesgeo.inference.lanes import clock
 from bayesgeo.inference.moves.end_bend import EndBend
 from bayesgeo.inference.moves.linearised import LinearisedNodes
 from bayesgeo.inference.moves.move import Move
 from bayesgeo.inference.position import Position
+from bayesgeo.inference.progress import Progress
+from bayesgeo.posterior.diagnostics import collected_doubts
+from bayesgeo.stratigraphy import model_error
 from bayesgeo.stratigraphy.basin import Basin
 from bayesgeo.stratigraphy.blocking import blocked
 from bayesgeo.stratigraphy.measurements import Measurements
@@ -29,6 +35,8 @@ PROPOSALS, BENDS = 32, 6
 HOTTEST, MINUTES = 0.5, 60
 # Of the prior on the nodes. Spare slots cost little beside the solver, and a second run much.
 TAIL = 1e-5
+PILOT = 150  # Sweeps.
+SHARED_WITH_PILOT = "seed", "ess", "num_chains", "cores", "max_minutes", "checkpoint"
 
 
 def moves(model: SectionModel) -> list[Move]:
@@ -51,6 +59,18 @@ def kernel(model: SectionModel) -> ReversibleJump:
     )
 
 
+def _model_errors(
+    model: SectionModel, data: Measurements, options: dict[str, Any]
+) -> dict[str, np.ndarray]:
+    """From a short run that ignores them. The full run reuses its compiled code."""
+    shared = {name: own for name, own in options.items() if name in SHARED_WITH_PILOT}
+    shared["max_sweeps"] = min(PILOT, options.get("max_sweeps") or PILOT)
+    with Progress(options.get("progress_bar", True)) as progress, collected_doubts():
+        progress.show("Learning the model's error")
+        pilot = sample(kernel(model), data, annotate=False, progress_bar=False, **shared)
+        return model_error.examples(model, data, pilot)
+
+
 def fit(
     data: Observations, basin: Basin, process: Process | None = None, **options: Any
 ) -> xr.DataTree:
@@ -65,6 +85,7 @@ def fit(
             - ``unknown``: a range for each setting of the process that is to be inferred.
             - ``mean_nodes``: the mean of the Poisson priors, 5; ``max_nodes``: their bound.
             - ``resolution``: the thickness in metres over which logs are averaged.
+            - ``model_error``: whether to allow for the error of the process, as by default.
             - ``realizations``: how many sections to draw from the posterior, 20.
 
     Returns:
@@ -77,7 +98,13 @@ def fit(
     measurements = Measurements.of(blocks, basin, process.ages(basin))
     if not any(map(options.get, ("parallel_tempering", "evidence_error"))):
         options.setdefault("hottest", HOTTEST)
-    options.setdefault("max_minutes", MINUTES)
+    options["checkpoint"] = Checkpoint.of(options.get("checkpoint"))
+    deadline = clock() + 60 * options.setdefault("max_minutes", MINUTES)
+    if settings.model_error:
+        bound = settings.max_nodes or first_bound(settings.mean_nodes, TAIL)
+        errors = _model_errors(SectionModel(process, basin, prior, bound), measurements, options)
+        measurements = Measurements.of(blocks, basin, process.ages(basin), errors)
+        options["max_minutes"] = max(deadline - clock(), 0) / 60
     result = sample_nodes(
         lambda bound: kernel(SectionModel(process, basin, prior, bound)),
         measurements,

@@ -1,5 +1,7 @@
 """The blocked data as arrays, and what a model's layers predict of them."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import NamedTuple, Self
 
 import jax
@@ -102,7 +104,13 @@ class Measurements(NamedTuple):
     noise: dict[str, Noise]
 
     @classmethod
-    def of(cls, data: Blocked, basin: Basin, ages: Float[np.ndarray, " step+1"]) -> Self:
+    def of(
+        cls,
+        data: Blocked,
+        basin: Basin,
+        ages: Float[np.ndarray, " step+1"],
+        model_errors: Mapping[str, Float[np.ndarray, "example datum"]] = MappingProxyType({}),
+    ) -> Self:
         layout: dict[str, Stretches | Slices | Units] = {}
         for name, table in data.types.items():
             if name == "thickness":
@@ -113,7 +121,7 @@ class Measurements(NamedTuple):
                 layout[name] = Units(data.wells.index.get_indexer(table["well"]), steps)
             else:
                 layout[name] = Slices.of(table, data.wells.index)
-        noise = {name: Noise.of(table) for name, table in data.types.items()}
+        noise = {name: Noise.of(own, model_errors.get(name)) for name, own in data.types.items()}
         return cls(Places.of(basin, data.wells["x"]), layout, noise)
 
     def predict(self, layers: Layers, ages: Float[np.ndarray, " step+1"]) -> dict[str, Array]:

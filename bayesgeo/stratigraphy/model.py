@@ -9,11 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+import xarray as xr
 from jaxtyping import Array, Float
 
 from bayesgeo.inference.curves import Curve, Curves
 from bayesgeo.parts.histories import history
 from bayesgeo.parts.variable_plate import variable_plate
+from bayesgeo.posterior.draws import draws_of
 from bayesgeo.stratigraphy.basin import Basin
 from bayesgeo.stratigraphy.layers import Layers
 from bayesgeo.stratigraphy.measurements import Measurements
@@ -55,9 +57,16 @@ class SectionModel:
             rows.append(nodes.linear(ages))
         return jnp.stack(rows)
 
-    def _layers(self, curves: Array, logarithms: Any) -> Layers:
+    def draws(self, result: xr.DataTree) -> dict[str, np.ndarray]:
+        sites = [*self.others, *(site for curve in CURVES.values() for site in curve)]
+        return draws_of(result["posterior"].to_dataset()[sites], zeroed=True)
+
+    def process_with(self, logarithms: Any) -> Process:
         settings = {name: jnp.exp(logarithms[i]) for i, (name, _) in enumerate(self.prior.unknown)}
-        return self.process.model_copy(update=settings).layers(self.basin, *curves)
+        return self.process.model_copy(update=settings)
+
+    def _layers(self, curves: Array, logarithms: Any) -> Layers:
+        return self.process_with(logarithms).layers(self.basin, *curves)
 
     def layers(self, values: Values) -> Layers:
         return self._layers(self.curves(values, self.ages), [values[n] for n in self.others])

@@ -26,6 +26,7 @@ class Settings(Nodes):
     supply: Range | None = None
     unknown: dict[str, Range] = Field(default_factory=dict)
     resolution: float | None = Field(default=None, gt=0)
+    model_error: bool = True
     realizations: int = Field(default=20, ge=1, le=1000)
 
 

@@ -34,6 +34,11 @@ class Process(Strict):
         """What each step leaves, given both histories at ``ages``. It must be written in JAX."""
         raise NotImplementedError
 
+    def rival(self, basin: Basin, sea_level: Any, supply: Any, key: Any) -> "Layers":
+        """The layers of a random model that is as plausible. How rivals differ from ``layers``
+        shapes the model's error. By default they do not differ."""
+        return self.layers(basin, sea_level, supply)
+
 
 class Waves(Process):
     """BARSIM, a wave-dominated shoreface (Storms et al. 2002), with the constants of pyBarSim.
@@ -99,6 +104,13 @@ class Waves(Process):
 
         return run(self, basin, sea_level, supply)
 
+    def rival(self, basin: Basin, sea_level: Any, supply: Any, key: Any) -> "Layers":
+        """Exact switches, and the storms in another order."""
+        from bayesgeo.stratigraphy.waves import run, shuffled
+
+        exact = self.model_copy(update={"switches": "exact"})
+        return run(exact, basin, sea_level, supply, shuffled(self.weather(basin), key))
+
 
 class Diffusion(Process):
     """A river-fed margin, where sediment of several grain sizes diffuses downslope.
@@ -130,3 +142,9 @@ class Diffusion(Process):
         from bayesgeo.stratigraphy.diffusion import run
 
         return run(self, basin, sea_level, supply)
+
+    def rival(self, basin: Basin, sea_level: Any, supply: Any, key: Any) -> "Layers":
+        """Diffusivity that varies along the section and through time."""
+        from bayesgeo.stratigraphy.diffusion import run, uneven
+
+        return run(self, basin, sea_level, supply, uneven(basin, key))

@@ -10,7 +10,7 @@ from jaxtyping import Array
 
 from bayesgeo.posterior.batches import Batched, take
 from bayesgeo.posterior.diagnostics import interval
-from bayesgeo.posterior.draws import draws_of, flat
+from bayesgeo.posterior.draws import flat
 from bayesgeo.stratigraphy import grids
 from bayesgeo.stratigraphy.blocking import Blocked
 from bayesgeo.stratigraphy.measurements import Measurements
@@ -41,9 +41,8 @@ def _add_draws(
         found = dict(zip(CURVES, model.curves(draw, ages), strict=True))
         key = jax.random.fold_in(jax.random.key(result.attrs["seed"]), draw["number"])
         for name, own in zip(data.types, jax.random.split(key, len(predicted)), strict=True):
-            noise = measurements.noise[name]
-            factor, length = noise.draw(predicted[name], own)
-            found[f"{name}_noise"] = factor * (noise.error**2).mean() ** 0.5
+            noise, error, length = measurements.noise[name].draw(predicted[name], own)
+            found |= {f"{name}_noise": noise, f"{name}_model_error": error}
             found |= {f"{name}_length": length * spacing[name]} if name in spacing else {}
         return found, [predicted[name].astype("float32") for name in data.types]
 
@@ -76,8 +75,7 @@ def _add_sections(result: xr.DataTree, model: SectionModel, draws: Any, count: i
 def complete(
     result: xr.DataTree, model: SectionModel, data: Blocked, measurements: Measurements, count: int
 ) -> None:
-    sites = [*model.others, *(site for curve in CURVES.values() for site in curve)]
-    draws = draws_of(result["posterior"].to_dataset()[sites], zeroed=True)
+    draws = model.draws(result)
     draws["number"] = np.arange(len(draws["k"]))
     _add_draws(result, model, data, measurements, draws)
     _add_sections(result, model, draws, count)

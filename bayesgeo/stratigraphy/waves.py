@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.lax import optimization_barrier as apart
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from bayesgeo.stratigraphy import barrier, climate
 from bayesgeo.stratigraphy.basin import YEARS, Basin
@@ -69,10 +69,19 @@ def settled(rate: Float[Array, " grain"], room: Cells, soft: bool) -> Float[Arra
     return left[:, :-1] - left[:, 1:]
 
 
-def run(waves: Waves, basin: Basin, sea_level: Any, supply: Any) -> Layers:
-    soft = waves.switches == "soft"
+def shuffled(weather: climate.Weather, key: PRNGKeyArray) -> climate.Weather:
+    """Each spell of fair weather keeps the storm that ends it."""
+    steps = np.arange(len(weather.height))
+    pairs = jnp.append(jax.random.permutation(key, len(steps) // 2), len(steps) // 2)
+    return jax.tree.map(lambda own: jnp.asarray(own)[2 * pairs[steps // 2] + steps % 2], weather)
+
+
+def run(
+    waves: Waves, basin: Basin, sea_level: Any, supply: Any, weather: climate.Weather | None = None
+) -> Layers:
+    soft, weather = waves.switches == "soft", weather or waves.weather(basin)
     dtype = jnp.float32 if soft else jnp.result_type(float)
-    ages, weather, sizes = waves.ages(basin), waves.weather(basin), np.array(basin.grain_sizes)
+    ages, sizes = waves.ages(basin), np.array(basin.grain_sizes)
     durations, inside = -np.diff(ages), np.arange(basin.cells) < basin.cells - 1
     sinking = basin.subsidence_rate
     datum = basin.surface.mean()  # Single precision needs small elevations.

@@ -98,6 +98,7 @@ def _noise(result: xr.DataTree, fit: pd.DataFrame) -> pd.DataFrame:
         name: levels(result["posterior"][f"{name}_noise"])
         | {
             "expected": float((own["error"] ** 2).mean() ** 0.5),
+            "model_error": float(result["posterior"][f"{name}_model_error"].median()),
             "unit": units[name],
             "data": len(own),
         }
@@ -137,10 +138,16 @@ def _examine(study: StratigraphyStudy, result: xr.DataTree) -> Findings:
         answer += _about(name, tables[name], result, answers[name])
     noise, supply = _noise(result, fit), bg.count_probabilities(result, "supply_k")
     poor = [TYPES[name] for name in noise.index[noise["median"] > POOR * noise["expected"]]]
-    sizes = (f"{row.median:.2g} {row.unit} in {TYPES[row.Index]}" for row in noise.itertuples())
+    sizes, errors = (
+        ", ".join(
+            f"{own[key]:.2g} {own['unit']} in {TYPES[name]}" for name, own in noise.iterrows()
+        )
+        for key in ("median", "model_error")
+    )
     settings = {name: levels(result["posterior"][name]) for name in study.unknown}
     answer += [
-        f"The noise, with the model's own error, is {', '.join(sizes)}.",
+        f"The noise is {sizes}.",
+        *[f"The bands also allow for the model's own error: {errors}."] * study.model_error,
         *[f"The fit to {' and '.join(poor)} is poor, so the bands may miss the truth."]
         * bool(poor),
         most_probable(bg.count_probabilities(result), "free nodes of sea level"),
