@@ -35,7 +35,7 @@ PROPOSALS, BENDS = 32, 6
 HOTTEST, MINUTES = 0.5, 60
 # Of the prior on the nodes. Spare slots cost little beside the solver, and a second run much.
 TAIL = 1e-5
-PILOT = 150  # Sweeps.
+PILOT = 100  # Sweeps.
 SHARED_WITH_PILOT = "seed", "ess", "num_chains", "cores", "max_minutes", "checkpoint"
 
 

@@ -19,6 +19,14 @@ from bayesgeo.stratigraphy.model import CURVES, SectionModel
 EXAMPLES = 128
 # A posterior that ignores the error is too narrow, so its histories are spread by this factor.
 SPREAD = 2.0
+# In medians. A few of those histories cross a threshold, as when a barrier drowns, and would
+# outweigh all the rest.
+LARGEST = 3.0
+
+
+def _capped(errors: Float[np.ndarray, "example datum"]) -> Float[np.ndarray, "example datum"]:
+    sizes = np.linalg.norm(errors, axis=1, keepdims=True)
+    return errors * np.minimum(LARGEST * np.median(sizes) / np.where(sizes > 0, sizes, 1), 1)
 
 
 def examples(
@@ -43,4 +51,4 @@ def examples(
     found = Batched(difference, data, width=1)((draws, curves, np.arange(EXAMPLES)))
     if not all(np.isfinite(own).all() for own in found.values()):
         raise ValueError("The process or its rival gave NaN. Mend it, or set model_error to false.")
-    return found
+    return {name: _capped(own) for name, own in found.items()}
