@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import arviz
@@ -133,6 +134,26 @@ def test_the_samplers_tables_agree_with_fine_steps(transient):
     fine = bg.basin.predict(well.with_eroded([1325]), history, well.depths, transient=transient)
     np.testing.assert_allclose(temperature, fine.pop("temperature"), atol=0.2)
     np.testing.assert_allclose(np.exp(logs).T, fine, rtol=0.01)
+
+
+def test_close_reflectances_are_interpolated_but_not_across_an_unconformity():
+    [well], depths = study(EXAMPLE), np.arange(10.0, 3000, 10)
+    table = pd.DataFrame({"depth": depths, "value": 1.0, "error": np.nan})
+    well = replace(well.with_eroded([2000]), reflectance=table, temperatures=well.temperatures[:0])
+    data = Data.of(well, Settings())
+    model = HeatFlow.of(well, Settings(), data, 1)
+    values = {"k": 0, "time": np.ones(1), "value": np.ones(1), "today": 50.0, "first": 120.0}
+
+    def run(data):
+        paths = model.temperatures(values, data.tables)
+        return data.reflectance.read(model.log_reflectances(data.tables, paths, data.reflective))
+
+    with jax.enable_x64():
+        found = np.exp(jax.jit(run)(data)).T
+    fine = bg.basin.predict(well, [(0, 50), (200, 120)], depths).drop(columns="temperature")
+    assert len(data.reflective) < len(depths) / 5
+    assert fine["easy_ro"][1110] > 1.5 * fine["easy_ro"][1100]
+    np.testing.assert_allclose(found, fine, rtol=0.015)
 
 
 @pytest.mark.long

@@ -27,8 +27,8 @@ def problem(every, bound, **settings):
         paths = model.temperatures(draw, data.tables)
         logs = model.log_reflectances(data.tables, paths, data.reflective)
         exact = {
-            "reflectance": jax.random.choice(keys[2], logs)[data.reflectance.row],
-            "temperature": paths[0, data.temperature.row] - draw["cooling"] * data.raw,
+            "reflectance": data.reflectance.read(jax.random.choice(keys[2], logs)),
+            "temperature": data.temperature.read(paths[0]) - draw["cooling"] * data.raw,
         }
         noisy = {
             name: getattr(data, name)._replace(

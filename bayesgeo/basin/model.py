@@ -18,7 +18,7 @@ from jaxtyping import Array, Float, Int
 from bayesgeo.basin.maturity import SCHEMES, doses
 from bayesgeo.basin.moves import Peaks
 from bayesgeo.basin.options import Settings
-from bayesgeo.basin.tables import Tables, time_steps
+from bayesgeo.basin.tables import Tables, knots, time_steps
 from bayesgeo.basin.well import Well
 from bayesgeo.parts.histories import History, history
 from bayesgeo.parts.variable_plate import variable_plate
@@ -28,6 +28,8 @@ from bayesgeo.thermochron.measurements import Measurements
 from bayesgeo.thermochron.samples import Sample
 
 POINTS = 2  # Of quadrature, in each step.
+# Close reflectances are interpolated over this depth times the greatest heat flow, in m mW/m².
+KNOT_RISE = 10_000
 TAILS = 4.0  # The degrees of freedom of the errors' Student t law.
 # The medians of the noise beyond the stated errors, in ln %Ro and °C, and their spread.
 NOISE, NOISE_SPREAD = {"reflectance": 0.1, "temperature": 4.0}, 0.7
@@ -38,11 +40,21 @@ Values = Mapping[str, Any]
 
 
 class Observed(NamedTuple):
-    """``row`` is each datum's among the depths of the tables. Reflectance is its logarithm."""
+    """Each datum lies a ``share`` of the way from a ``row`` of depths to the next."""
 
     row: Int[np.ndarray, " datum"]
+    share: Float[np.ndarray, " datum"]
     value: Float[np.ndarray, " datum"]
     error: Float[np.ndarray, " datum"]
+
+    @classmethod
+    def of(cls, rows: np.ndarray, depth: np.ndarray, value: np.ndarray, error: np.ndarray) -> Self:
+        place = np.interp(depth, rows, np.arange(len(rows))) if len(depth) else depth
+        return cls(place.astype(int), (place % 1).astype("float32"), value, error)
+
+    def read(self, by_row: Float[Array, "... row"]) -> Float[Array, "... datum"]:
+        above, below = (by_row.at[..., self.row + n].get(mode="clip") for n in (0, 1))
+        return apart(above + self.share * (below - above))
 
     def log_likelihood(self, predicted: Array, noise: Array) -> Array:
         return (
@@ -54,8 +66,8 @@ class Observed(NamedTuple):
 
 class Data(NamedTuple):
     tables: Tables
-    reflective: Int[np.ndarray, " depth"]  # The tables' depths that have a reflectance.
-    reflectance: Observed
+    reflective: Int[np.ndarray, " depth"]  # The tables' depths at which reflectance is found.
+    reflectance: Observed  # Its logarithm.
     temperature: Observed
     raw: Float[np.ndarray, " datum"]
     sampled: Int[np.ndarray, " sample"]
@@ -65,24 +77,24 @@ class Data(NamedTuple):
 
     @classmethod
     def of(cls, well: Well, settings: Settings) -> Self:
-        depths = well.depths if well.size else np.array([well.base])
+        found = knots(well, KNOT_RISE / settings.heat_flow[1])
+        depths = np.unique([*found, *well.temperatures["depth"], *well.sample_depths])
+        depths = depths if well.size else np.array([well.base])
         tables = Tables.of(well, time_steps(well), depths, settings.transient)
 
         def columns(table: pd.DataFrame) -> np.ndarray:
             return table[["depth", "value", "error"]].fillna(0).to_numpy(float).T
 
         depth, value, error = columns(well.reflectance)
-        reflective, row = np.unique(np.searchsorted(depths, depth), return_inverse=True)
-        reflectance = Observed(row, np.log(value), error / value)
-        depth, *measured = columns(well.temperatures)
-        temperature = Observed(np.asarray(np.searchsorted(depths, depth)), *measured)
+        reflectance = Observed.of(found, depth, np.log(value), error / value)
+        temperature = Observed.of(depths, *columns(well.temperatures))
         sampled = np.searchsorted(depths, well.sample_depths)
         ages = [np.nanmax([0, *s.helium["age"], _typical_age(s)]) for s in well.samples]
         oldest = SOURCE_AGES * np.maximum(ages, tables.deposited[sampled])
         raw, tracks = well.temperatures["raw"].to_numpy(float), Measurements.of(well.samples, None)
         return cls(
             tables,
-            reflective,
+            np.searchsorted(depths, found),
             reflectance,
             temperature,
             raw,
@@ -177,9 +189,9 @@ class HeatFlow:
         if len(data.reflective):
             each = apart(self.log_reflectances(data.tables, paths, data.reflective))
             noise = values["reflectance_noise"]
-            by_scheme = data.reflectance.log_likelihood(each[:, data.reflectance.row], noise)
+            by_scheme = data.reflectance.log_likelihood(data.reflectance.read(each), noise)
         if len(data.raw):
-            read = paths[0, data.temperature.row] - values["cooling"] * data.raw
+            read = data.temperature.read(paths[0]) - values["cooling"] * data.raw
             total += data.temperature.log_likelihood(read, values["temperature_noise"])
         if self.solvers:
             terms = self.solvers.log_likelihood(

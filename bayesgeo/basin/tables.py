@@ -43,6 +43,19 @@ def time_steps(well: Well, steps: int = STEPS) -> Float[np.ndarray, " age"]:
     return ages[chosen]
 
 
+def knots(well: Well, spacing: float) -> Float[np.ndarray, " knot"]:
+    """Those of the reflectances' depths that leave no gap wider than ``spacing`` or with an
+    unconformity in it, unless it holds no data."""
+    depths, units = np.unique(well.reflectance["depth"].to_numpy(float)), well.units
+    breaks = units["bottom"][units["top_age"].shift(-1) > units["bottom_age"]]
+    sequence, kept = np.searchsorted(breaks, depths), list(depths[:1])
+    for index in range(1, len(depths) - 1):
+        widest = min(spacing, kept[-1])  # Near the surface, age changes by a large factor.
+        if depths[index + 1] - kept[-1] > widest or sequence[index - 1] != sequence[index + 1]:
+            kept.append(depths[index])
+    return np.unique([*kept, *depths[-1:]])
+
+
 class Tables(NamedTuple):
     """What gives the temperatures of the rocks that lie at some depths today.
 
