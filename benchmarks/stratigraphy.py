@@ -59,16 +59,21 @@ def fit_example(data, **options):
     return fit(data, BASIN, **{name: STUDY[name] for name in NAMES}, **options)
 
 
-def compared(result, name, known):
+def scores(result, name, known):
     table = stratigraphy.history(result, name)
     truth, width = np.interp(table.index, *known.T), (table["high"] - table["low"]).mean()
     error, covered = table["mean"] - truth, truth.clip(table["low"], table["high"]) == truth
-    return f"error {np.sqrt((error**2).mean()):.3g}, band {width:.3g}, covered {covered.mean():.0%}"
+    return np.sqrt((error**2).mean()), width, covered.mean()
+
+
+def compared(*arguments):
+    return "error {:.3g}, band {:.3g}, covered {:.0%}".format(*scores(*arguments))
 
 
 def describe(result):
     checks, run = result["diagnostics"], result.attrs
-    noise = {n: float(v.median()) for n, v in result["posterior"].items() if n.endswith("_noise")}
+    sizes = "_noise", "_model_error"
+    noise = {n: float(v.median()) for n, v in result["posterior"].items() if n.endswith(sizes)}
     return (
         f"R-hat {float(checks['r_hat'].max()):.3f}, ESS {float(checks['ess'].min()):.0f}, "
         f"{run['sampling_time']:.0f} s, mean k {float(result['posterior']['k'].mean()):.1f}, "
@@ -78,18 +83,34 @@ def describe(result):
 
 def foreign():
     """The example's histories and wells, but pyBarSim's section, with other storms."""
-    result = fit_example(barsim.observe(barsim.section(seed=7)))
-    print(describe(result))
-    for name, known in zip(NAMES, KNOWN, strict=True):
-        print(name, compared(result, name, known))
+    for allowed in (True, False):
+        result = fit_example(barsim.observe(barsim.section(seed=7)), model_error=allowed)
+        print(f"With model_error={allowed}:", describe(result))
+        for name, known in zip(NAMES, KNOWN, strict=True):
+            print(name, compared(result, name, known), flush=True)
 
 
-def widening():
-    """Precise wells through our own section and pyBarSim's, so that the model's error shows."""
-    own = stratigraphy.simulate(BASIN, Waves(), **STUDY["known"])
-    for maker, section in {"pyBarSim": barsim.section(seed=7), "bayesgeo": own}.items():
-        result = fit_example(barsim.observe(section, precision=3), max_minutes=10)
-        print(maker, describe(result), compared(result, "sea_level", KNOWN[0]), flush=True)
+def widening(truths=12):
+    """Short runs on precise wells through exact sections, each with its own history and storms."""
+    warnings.simplefilter("ignore", bg.ConvergenceWarning)
+    basin = stratigraphy.Basin(profile=[(0, 15), (9000, -35)], start=4000, cells=48, steps=60)
+    rows = []
+    for seed in range(truths):
+        random = np.random.default_rng(seed)
+        ages = basin.start * np.append(0, random.dirichlet([5] * 3).cumsum())
+        sea_level, supply = np.c_[ages, random.uniform(-4, 4, 4)], random.uniform(12, 28, 2)
+        exact = Waves(switches="exact", storm_seed=seed + 1)
+        section = stratigraphy.simulate(basin, exact, sea_level, np.c_[ages[::3], supply])
+        noise = {"log_noise": 0.1, "thickness_noise": 0.15, "seed": random}
+        wells, horizons = np.linspace(2400, 5400, 6), np.arange(500, 4000, 500)
+        data = stratigraphy.drill(section, wells, horizons=horizons, **noise)
+        for allowed in (False, True):
+            brief = {"num_warmup": 200, "max_sweeps": 600, "realizations": 1}
+            result = fit(data, basin, sea_level=(-10, 10), model_error=allowed, **brief)
+            r_hat = float(result["diagnostics"]["r_hat"].max())
+            rows.append([allowed, *scores(result, "sea_level", sea_level), r_hat])
+    table = pd.DataFrame(rows, columns=["model_error", "error", "band", "covered", "r_hat"])
+    print(table.groupby("model_error").agg(["mean", "sem", "median"]).round(3).to_string())
 
 
 def rate():

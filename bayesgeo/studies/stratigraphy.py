@@ -33,7 +33,7 @@ FILES = (
     "expected.nc",
     "realizations.nc",
 )
-# A fit is poor if its noise is this many times the errors that were stated or expected.
+# A fit is poor if its noise or misfit is this many times the errors that were stated or expected.
 POOR = 2.5
 # A history presses on its prior if its median comes this near an end, as a share of the range.
 NEAR, SHOWN_AGES = 0.03, 11
@@ -99,6 +99,7 @@ def _noise(result: xr.DataTree, fit: pd.DataFrame) -> pd.DataFrame:
         | {
             "expected": float((own["error"] ** 2).mean() ** 0.5),
             "model_error": float(result["posterior"][f"{name}_model_error"].median()),
+            "misfit": float(((own["observed"] - own["median"]) ** 2).mean() ** 0.5),
             "unit": units[name],
             "data": len(own),
         }
@@ -137,7 +138,8 @@ def _examine(study: StratigraphyStudy, result: xr.DataTree) -> Findings:
         answers[name] |= against(tables[name], study.known[name]) if name in study.known else {}
         answer += _about(name, tables[name], result, answers[name])
     noise, supply = _noise(result, fit), bg.count_probabilities(result, "supply_k")
-    poor = [TYPES[name] for name in noise.index[noise["median"] > POOR * noise["expected"]]]
+    worst = noise[["median", "misfit"]].max(axis=1)
+    poor = [TYPES[name] for name in noise.index[worst > POOR * noise["expected"]]]
     sizes, errors = (
         ", ".join(
             f"{own[key]:.2g} {own['unit']} in {TYPES[name]}" for name, own in noise.iterrows()
