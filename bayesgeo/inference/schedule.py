@@ -93,7 +93,8 @@ def _judge(chains: Chains, sampled: Sampled, ess: float, *, thorough: bool) -> S
     """Fill in the diagnostics. Unless ``thorough``, stop at the first quantity that fails."""
     sampled.converged = True
     for name, series in _monitored(chains, sampled.draws).items():
-        sampled.diagnostics[name] = r_hat_and_ess(series)
+        if name not in sampled.diagnostics:
+            sampled.diagnostics[name] = r_hat_and_ess(series)
         sampled.converged &= bool(passes(*sampled.diagnostics[name], ess))
         if not (sampled.converged or thorough):
             break
@@ -129,7 +130,7 @@ def _shortfall(diagnostics: Mapping[str, tuple[float, float]], ess: float) -> fl
 def _divided(chains: Chains, sampled: Sampled, cause: Cause) -> bool:
     length = sampled.draws["sample_stats"]["lp"].shape[1]
     if cause == "slowness":
-        found = _judge(chains, replace(sampled, diagnostics={}), LEAST_ESS, thorough=True)
+        found = _judge(chains, replace(sampled), LEAST_ESS, thorough=True)
         shortfall = _shortfall(found.diagnostics, LEAST_ESS)
         # A run that is nearly done is not begun again.
         return shortfall > 3 and length * sampled.thinning * shortfall > SLOW
