@@ -123,7 +123,7 @@ def rate():
     data = barsim.observe(stratigraphy.simulate(BASIN, Waves(), **STUDY["known"]))
     theirs = peer.run(partial(barsim.problem, data), PROPOSALS, 4, barsim.watch)
     show("BayesBay", theirs.draws, theirs.cpu_time)
-    result = fit_example(data)
+    result = fit_example(data, model_error=False)  # The likelihood that BayesBay is given.
     own = result["posterior"].to_dataset().interp(age=barsim.WATCHED)
     draws = np.dstack([own[name] for name in ("k", "sea_level", "supply_k", "supply")])
     show("bayesgeo", draws, result.attrs["cpu_time"])
@@ -211,6 +211,5 @@ def flume(count=6, units=8):
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (forward, rate, foreign, widening, coverage, flume)}
-    parts["dense_flume"] = partial(flume, 9, 16)
     for chosen in sys.argv[1:]:
         parts[chosen]()

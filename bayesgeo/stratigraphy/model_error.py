@@ -41,11 +41,11 @@ def examples(
     curves = np.clip(curves.mean(0) + SPREAD * (curves - curves.mean(0)), low, high)
 
     def difference(data: Measurements, item: Any) -> dict[str, Array]:
-        draw, curves, number = item
+        draw, (sea_level, supply), number = item
         process = model.process_with([draw[name] for name in model.others])
         key = jax.random.fold_in(jax.random.key(seed), number)
-        rival = data.predict(process.rival(model.basin, *curves, key), model.ages)
-        own = data.predict(process.layers(model.basin, *curves), model.ages)
+        rival = data.predict(process.rival(model.basin, sea_level, supply, key), model.ages)
+        own = data.predict(process.layers(model.basin, sea_level, supply), model.ages)
         return {name: rival[name] - own[name] for name in own}
 
     found = Batched(difference, data, width=1)((draws, curves, np.arange(EXAMPLES)))
