@@ -19,6 +19,7 @@ import bayesgeo as bg
 from bayesgeo import stratigraphy
 from bayesgeo.inference.prior import numbered_key, prior_draw
 from bayesgeo.inference.program import bind
+from bayesgeo.posterior.bands import against
 from bayesgeo.posterior.diagnostics import r_hat_and_ess
 from bayesgeo.stratigraphy import Diffusion, Waves, fitting
 
@@ -61,9 +62,8 @@ def fit_example(data, **options):
 
 def scores(result, name, known):
     table = stratigraphy.history(result, name)
-    truth, width = np.interp(table.index, *known.T), (table["high"] - table["low"]).mean()
-    error, covered = table["mean"] - truth, truth.clip(table["low"], table["high"]) == truth
-    return np.sqrt((error**2).mean()), width, covered.mean()
+    found = against(table, known.tolist())
+    return found["error"], (table["high"] - table["low"]).mean(), found["covered"]
 
 
 def compared(*arguments):

@@ -100,7 +100,7 @@ def fit(
         options.setdefault("hottest", HOTTEST)
     options["checkpoint"] = Checkpoint.of(options.get("checkpoint"))
     deadline = clock() + 60 * options.setdefault("max_minutes", MINUTES)
-    if settings.model_error:
+    if settings.model_error and type(process).rival is not Process.rival:
         bound = settings.max_nodes or first_bound(settings.mean_nodes, TAIL)
         errors = _model_errors(SectionModel(process, basin, prior, bound), measurements, options)
         measurements = Measurements.of(blocks, basin, process.ages(basin), errors)
