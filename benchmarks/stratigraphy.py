@@ -62,7 +62,7 @@ def fit_example(data, **options):
 
 def scores(result, name, known):
     table = stratigraphy.history(result, name)
-    found = against(table, known.tolist())
+    found = against(table, known)
     return found["error"], (table["high"] - table["low"]).mean(), found["covered"]
 
 

@@ -59,6 +59,7 @@ def test_a_log_reads_alike_however_it_is_saved(text, options):
         ("2 SD", 2),
         ("95% error", 2),
         ("two sigma error", 2),
+        ("error twosigma", 2),
         ("3σ error", 3),
         ("error 2 sigmas", 2),
         ("2 stddev error", 2),

@@ -5,11 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 import xarray as xr
+from jaxtyping import Float
 
 from bayesgeo.posterior.diagnostics import PROBABILITY, interval
 from bayesgeo.posterior.draws import flat, variable
 
-Known = Sequence[tuple[float, float]]
+Known = Sequence[tuple[float, float]] | Float[np.ndarray, "point 2"]
+
+
+def in_order(known: Known) -> Float[np.ndarray, "2 point"]:
+    """The places and the values of a known curve."""
+    points = np.asarray(known, float)
+    return points[points[:, 0].argsort(kind="stable")].T
 
 
 def quantiles(draws: np.ndarray, probability: float = PROBABILITY) -> dict[str, np.ndarray]:
@@ -27,7 +34,7 @@ def band(result: xr.DataTree, name: str, probability: float = PROBABILITY) -> pd
 
 def against(table: pd.DataFrame, known: Known) -> dict[str, float]:
     """The root mean square ``error`` of a band's mean, and the share of a truth that it covers."""
-    truth = np.interp(table.index, *np.transpose(sorted(known)))
+    truth = np.interp(table.index, *in_order(known))
     inside = (table["low"] <= truth) & (truth <= table["high"])
     return {"error": float(((table["mean"] - truth) ** 2).mean() ** 0.5), "covered": inside.mean()}
 

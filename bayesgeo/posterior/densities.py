@@ -14,7 +14,7 @@ from matplotlib.colors import PowerNorm
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from bayesgeo.posterior.bands import Known, band
+from bayesgeo.posterior.bands import Known, band, in_order
 from bayesgeo.posterior.diagnostics import PROBABILITY, interval
 from bayesgeo.posterior.draws import flat, variable
 from bayesgeo.posterior.plots import BLUE, GREY, RED, axes_or_new, legend_above
@@ -146,7 +146,7 @@ def plot_band(
     edges = np.histogram_bin_edges([], LEVELS, (low.min(), high.max()))
     draw_curves(ax, table.index.to_numpy(), curves, table, edges)
     if known is not None:
-        ax.plot(*np.transpose(sorted(known)), color=KNOWN_COLOUR, lw=1.2, zorder=5, label="Known")
+        ax.plot(*in_order(known), color=KNOWN_COLOUR, lw=1.2, zorder=5, label="Known")
     ax.set(xlim=table.index[[0, -1]], ylabel=label)
     legend_above(ax)
     return ax

@@ -1,11 +1,10 @@
 """Plots of the histories and of the fit. Each draws on ``ax``, or on new axes, and returns them."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from bayesgeo.posterior.bands import Known
 from bayesgeo.posterior.densities import plot_band
 from bayesgeo.posterior.plots import BLUE, RED, axes_or_new, legend_above, plot_trace
 from bayesgeo.stratigraphy.summaries import Name, fit_table
@@ -28,7 +27,7 @@ def plot_history(
     result: xr.DataTree,
     name: Name = "sea_level",
     *,
-    known: Sequence[tuple[float, float]] | None = None,
+    known: Known | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """The posterior density of sea level or supply, its mean and its 95% interval.

@@ -50,6 +50,8 @@ def _sizes(ax: Axes, x: Any, y: Any, sizes: Any, section: xr.Dataset, shown: sli
     low, high = np.quantile(own, [0.01, 0.999], weights=weights + 1e-12, method="inverted_cdf")
     scale = LogNorm(min(low, 0.9 * high), high)
     mesh = ax.pcolormesh(x, y, sizes, cmap=COLOURS, norm=scale, rasterized=True)
+    if np.isclose(low, high, rtol=1e-4):
+        return
     bar = ax.figure.colorbar(mesh, ax=ax, label="Mean grain size (µm)", pad=0.02)
     bar.locator = LogLocator(subs=(1, 1.5, 2, 3, 5, 7))
     bar.formatter, bar.minorlocator = ScalarFormatter(), NullLocator()

@@ -4,15 +4,17 @@ import re
 import unicodedata
 from collections.abc import Collection
 from functools import lru_cache
-from itertools import pairwise
 
 from bayesgeo.tables.table import Table
 
 SIGMA = {"s", "σ", "sig", "sigma", "sd", "se", "std", "stdev", "stderr", "sx", "st", "rsd", "rse"}
 # In the title of a known column of errors, these can mean nothing else.
 IN_ERROR_TITLES = SIGMA | {"standard", "sigmas", "sds", "sdev", "stddev", "stdevs", "sem"}
+SPELLED = {"one": "1", "two": "2"}
+# A longer whole number is an isotope's mass, and "ones" is no level.
 LEVEL = re.compile(
-    rf"(?i)((?<![\d.])\d(\.\d+)?|(?<![a-z])(one|two))[\s_-]*({'|'.join(IN_ERROR_TITLES)})(?![a-z])"
+    rf"(?i)((?<![\d.])\d(?:\.\d+)?|(?<![a-z])(?:{'|'.join(SPELLED)})(?!s\b))"
+    rf"[\s_-]*({'|'.join(IN_ERROR_TITLES)})(?![^\W\d_])"
 )
 
 
@@ -25,17 +27,13 @@ def words(title: str) -> tuple[str, ...]:
     title = re.sub(r"\bm\.y\.?", "ma", re.sub(r"(?<![a-z])s\.([de])\b", r"s\1", title))
     title = re.sub(r"(age)(err)", r"\1 \2", title)
     found = re.findall(r"\d+(?:\.\d+)?|σ|[^\W\d_σ]+|[±%]", title)
-    return tuple({"one": "1", "two": "2"}.get(word, word) for word in found)
+    return tuple(SPELLED.get(word, word) for word in found)
 
 
 def stated_sigmas(title: str, names: Collection[str] = (*SIGMA, "standard")) -> set[float]:
     """How many standard deviations some text says that errors are."""
-    # A longer whole number is an isotope's mass.
-    return {
-        float(number)
-        for number, word in pairwise(words(title))
-        if word in names and re.fullmatch(r"\d(\.\d+)?", number) and float(number)
-    }
+    found = LEVEL.findall(" ".join(words(title)))
+    return {float(SPELLED.get(number, number)) for number, word in found if word in names} - {0}
 
 
 def error_level(table: Table, index: int) -> float:
