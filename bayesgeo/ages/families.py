@@ -9,7 +9,8 @@ skew-normal, normal and zero-width families. Ages and errors share one unit; err
 """
 
 import math
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,9 +23,16 @@ from bayesgeo.thermochron.decay import LAMBDA
 # XLA vectorises several small loops better than the one that it would fuse them into.
 apart = jax.lax.optimization_barrier
 
-NODES = 16
-# The grid in log(lambda) ends where the Gamma density has fallen by about this many nats.
-GRID_DEPTH = 13.0
+
+class Grid(NamedTuple):
+    """Even in log(lambda), to where the Gamma density has fallen by about ``depth`` nats."""
+
+    nodes: int
+    depth: float
+
+
+# The second has poor tails, and serves only to make proposals.
+FINE, COARSE = Grid(16, 13.0), Grid(6, 5.5)
 
 
 def _location_and_scale(position: Any, spread: Any, skew: Any, tail: Any) -> tuple[Array, Array]:
@@ -38,16 +46,18 @@ def _location_and_scale(position: Any, spread: Any, skew: Any, tail: Any) -> tup
     return position - scale * mean, scale
 
 
-def _scale_nodes(tail: Float[Array, "*shape"]) -> tuple[Float[Array, "node *shape"], Array]:
-    """Values of 1 / lambda on an even grid in log(lambda), and their weights."""
-    depth = 2 * GRID_DEPTH * tail
+def _scale_nodes(
+    tail: Float[Array, "*shape"], grid: Grid
+) -> tuple[Float[Array, "node *shape"], Array]:
+    """Values of 1 / lambda, and their weights."""
+    depth = 2 * grid.depth * tail
     # Closed-form near-roots of exp(x) - 1 - x = depth.
     root = jnp.sqrt(2 * depth)
     low, high = -(depth + root / (1 + root)), jnp.log1p(depth + root * (1 - 0.09 * root))
-    fractions = np.linspace(0, 1, NODES, dtype=tail.dtype).reshape(-1, *(1,) * tail.ndim)
-    grid = low + (high - low) * fractions
-    precision = apart(jnp.exp(apart(grid)))
-    weights = jnp.exp(apart((1 + grid - precision) / (2 * tail)))
+    fractions = np.linspace(0, 1, grid.nodes, dtype=tail.dtype).reshape(-1, *(1,) * tail.ndim)
+    logarithms = low + (high - low) * fractions
+    precision = apart(jnp.exp(apart(logarithms)))
+    weights = jnp.exp(apart((1 + logarithms - precision) / (2 * tail)))
     return apart((1 / precision, weights / weights.sum(0)))
 
 
@@ -59,7 +69,7 @@ def _skew_normal(residual: Array, variance: Any, error_variance: Array, skew: Ar
     return bell * erfc(-standard * slant)
 
 
-@jax.jit
+@partial(jax.jit, static_argnames="coarse")
 def component_density(
     age: Float[Array, " grain"],
     error: Float[Array, " grain"],
@@ -69,10 +79,12 @@ def component_density(
     tail: Any = None,
     *,
     component: Any = None,
+    coarse: bool = False,
 ) -> Float[Array, " grain"]:
     """The probability density of each measured ``age``, per unit of age.
 
     The parameters are scalars, or arrays over components if ``component`` gives each grain's.
+    A ``coarse`` skew-t is quicker, and too light in its far tails.
     """
 
     def by_grain(value: Any) -> Any:
@@ -91,10 +103,11 @@ def component_density(
     # In the component's own units single precision is ample beside the grid's error, and is
     # three times as fast.
     residual, noise, skew, tail = (jnp.float32(x) for x in (residual, noise, by_grain(skew), tail))
-    variances, weights = map(by_grain, _scale_nodes(tail))
+    variances, weights = map(by_grain, _scale_nodes(tail, COARSE if coarse else FINE))
     residual, noise, skew, variances, weights = apart((residual, noise, skew, variances, weights))
     nodes = weights * _skew_normal(residual, variances, noise, skew)
-    return apart(nodes.sum(0)).astype(scale.dtype) / scale
+    # Fused with their sum, the nodes lie along a vector, which a few would not fill.
+    return apart((apart(nodes) if coarse else nodes).sum(0)).astype(scale.dtype) / scale
 
 
 def count_likelihood(counts: Float[Array, "grain 3"], age: Any) -> Float[Array, " grain"]:

@@ -43,10 +43,13 @@ def moves(model: Mixture, *, error_free: bool = False, clustered: bool = False) 
     """The moves of one sweep. ``error_free`` promises that every error is 0, and ``clustered``
     that the grains have ``clusters``."""
     parameters = model.parameters
-    jumps: list[Move] = [SplitMerge(parameters, repeats=8), LightBirthDeath(parameters, repeats=4)]
+    jumps: list[Move] = [
+        SplitMerge(parameters, repeats=2 if clustered else 8),
+        LightBirthDeath(parameters, repeats=4),
+    ]
     if clustered:
         inner = (
-            LightBirthDeath(parameters, repeats=4),
+            LightBirthDeath(parameters, repeats=2),
             Exchange(parameters, repeats=8),
             SplitMerge(parameters, repeats=16),
         )

@@ -69,6 +69,7 @@ class Grains(NamedTuple):
     counts: Float[Array, "grain 3"] | None = None
     sample: Int[Array, " grain"] | None = None
     clusters: Float[Array | np.ndarray, "3 cluster"] | None = None
+    coarse: bool | None = None
 
     @classmethod
     def of(
@@ -98,10 +99,10 @@ class Grains(NamedTuple):
         return cls(*fields)
 
     def rough(self) -> tuple["Grains"]:
-        """The model's arguments with ``clusters`` in place of the grains."""
+        """The model's arguments with ``clusters`` in place of the grains, and a quicker density."""
         assert self.clusters is not None
         age, error, counted = jnp.asarray(self.clusters)
-        return (self._replace(age=age, error=error, counted=counted),)
+        return (self._replace(age=age, error=error, counted=counted, coarse=True),)
 
     def own(self, weight: Array) -> Array:
         """Of a component's weight in each sample, that in each grain's own."""
@@ -205,7 +206,8 @@ def in_use(active: Array, values: Array) -> Array:
 def likelihood(grains: Any, *shape: Any, component: Any = None, **named: Any) -> Array:
     """Of each of some ``grains``, under one component or under its own ``component``."""
     if grains.counts is None:
-        return component_density(grains.age, grains.error, *shape, **named, component=component)
+        coarse = bool(getattr(grains, "coarse", False))
+        return component_density(*grains[:2], *shape, **named, component=component, coarse=coarse)
     [position] = *shape, *named.values()
     return count_likelihood(grains.counts, position if component is None else position[component])
 

@@ -12,6 +12,7 @@ from scipy.special import softmax
 
 from bayesgeo.ages.model import likelihood
 from bayesgeo.ages.options import PARAMETERS
+from bayesgeo.inference.compiler import jitted
 from bayesgeo.posterior.batches import take
 from bayesgeo.posterior.diagnostics import interval
 
@@ -34,7 +35,7 @@ class Measured(NamedTuple):
         return [take(self, slice(n, n + TILE_AGES)) for n in range(0, len(self.age), TILE_AGES)]
 
 
-_tile = jax.jit(jax.vmap(lambda grains, shape: likelihood(grains, *shape), (None, 0)))
+_tile = jax.vmap(lambda grains, shape: likelihood(grains, *shape), (None, 0))
 
 
 def measurements(result: xr.DataTree) -> Measured:
@@ -75,7 +76,7 @@ def weighted_densities(draws: Draws, grains: Measured) -> Float[np.ndarray, "com
     by_age = tiles(grains._replace(sample=None), TILE_AGES)
     with jax.enable_x64():
         parts = tiles(shape, TILE_COMPONENTS)
-        terms = np.block([[np.asarray(_tile(at, part)) for at in by_age] for part in parts])
+        terms = np.block([[np.asarray(jitted(_tile)(at, part)) for at in by_age] for part in parts])
     alike = grains.sample is None
     weight = draws["weight"][used, None] if alike else draws["proportion"][used][:, grains.sample]
     return np.multiply(weight, kept := terms[: len(weight), : len(grains.age)], out=kept)

@@ -3,7 +3,7 @@
 import ctypes
 import platform
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -50,6 +50,12 @@ def _options() -> dict[str, Any]:
     except jax.errors.JaxRuntimeError:  # An experimental option may be gone from a later release.
         return {}
     return options
+
+
+@cache
+def jitted(function: Callable[..., Any]) -> Callable[..., Any]:
+    """``jax.jit`` with those settings. It cannot be called from within other compiled code."""
+    return jax.jit(function, compiler_options=_options())
 
 
 def compile_program(lowered: jax.stages.Lowered, once: bool = False) -> jax.stages.Compiled:
