@@ -37,6 +37,7 @@ WATCHED_GRAINS = 16
 # From this many grains, components overlap and change slowly. Chains must be long, so there are
 # fewer of them, and most of their steps are taken among clusters of grains.
 LARGE, LARGE_CHAINS = 1000, 4
+WARMUP = 250  # The moves have little to tune, and real samples settle within about 150 sweeps.
 
 
 def moves(model: Mixture, *, error_free: bool = False, clustered: bool = False) -> list[Move]:
@@ -82,7 +83,9 @@ def _kernel(model: Mixture, error_free: bool, tempered: bool, clustered: bool) -
     if tempered:  # Hot chains cannot reallocate.
         walks = (RandomWalk(site, repeats=8) for site in ("weight", *model.parameters))
         sweep += [BirthDeath("k", repeats=4), *walks]
-    return ReversibleJump(model, moves=sweep, default_moves=False, derived=_derived)
+    kernel = ReversibleJump(model, moves=sweep, default_moves=False, derived=_derived)
+    kernel.least_warmup = WARMUP
+    return kernel
 
 
 def _underflow(result: xr.DataTree) -> str | None:

@@ -14,6 +14,7 @@ from bayesgeo.inference.cache import Point, Values, select
 from bayesgeo.inference.moves.move import Move
 from bayesgeo.inference.position import Position
 from bayesgeo.inference.program import Program, bind
+from bayesgeo.inference.schedule import WARMUP
 from bayesgeo.inference.starting import Findings, check_start, find_start
 from bayesgeo.inference.sweep import Chain, begin, sweep
 from bayesgeo.parts.among_chains import largest_among_chains
@@ -34,7 +35,7 @@ class Sweeps(MCMCKernel):
 
     sample_field = "z"
     default_fields = ("z",)
-    vectorised, needs_tempering = True, False
+    vectorised, needs_tempering, least_warmup = True, False, WARMUP
 
     def __init__(
         self,

@@ -69,7 +69,8 @@ def warm_up(
     chains: Chains, sweeps: int | None, budget: Budget, progress: Progress, stop: Condition | None
 ) -> None:
     """Adapt for ``sweeps``; if None, keep doubling that while the likelihood still climbs."""
-    goal, history = WARMUP if sweeps is None else sweeps, []
+    least = getattr(chains.kernel, "least_warmup", WARMUP)
+    goal, history = least if sweeps is None else sweeps, []
     while chains.sweeps < goal and not budget.spent(chains):
         progress.show("Warming up", f"{chains.sweeps:,} sweeps", chains.sweeps / goal)
         block = chains.run(1, adapting=True)

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.lax import optimization_barrier as apart
 from jaxtyping import Array, Float
 
 # A slice holds this share of its well's thickness more, so that an empty one has a mean.
 TRACE = 1e-6
-BLOCK = 10
+BLOCK, LANES = 10, 32
 
 
 class Layers(NamedTuple):
@@ -46,7 +47,7 @@ class Layers(NamedTuple):
         lowest = self.floor
         while len(lowest) > 1:  # On a CPU, min(0) takes ten times as long.
             half = (len(lowest) + 1) // 2
-            lowest = jax.lax.optimization_barrier(jnp.minimum(lowest[:half], lowest[-half:]))
+            lowest = apart(jnp.minimum(lowest[:half], lowest[-half:]))
         return self.floor[-1] + self.thickness[-1] - lowest[0]
 
 
@@ -63,12 +64,16 @@ def slice_means(
     count = len(values)
     # The trace stands in for a well that has no deposit.
     heights = surfaces - surfaces[0] + TRACE * jnp.linspace(0, 1, count + 1, dtype="f4")[:, None]
-    shares = (heights / heights[-1]).T[:, None]
-    overlap = jnp.minimum(shares[..., 1:], high[..., None]) - jnp.maximum(
-        shares[..., :-1], low[..., None]
-    )
-    totals = jnp.einsum("wsn,nw->ws", jnp.maximum(overlap, 0), values, precision="highest")
-    return totals / (high - low)
+    shares = heights / heights[-1]
+
+    def in_rows(array: Any) -> Float[Array, "well 1 row lane"]:
+        """XLA fuses a sum with its terms, and vectorises them, only over short axes."""
+        padded = jnp.pad(array.T, [(0, 0), (0, -count % LANES)])
+        return apart(padded.reshape(len(padded), 1, -1, LANES))
+
+    bases, tops, values = map(in_rows, (shares[:-1], shares[1:], values))
+    overlap = jnp.minimum(tops, high[..., None, None]) - jnp.maximum(bases, low[..., None, None])
+    return apart((jnp.maximum(overlap, 0) * values).sum((2, 3))) / (high - low)
 
 
 def accumulate(step: Callable[[Any, Any], tuple[Any, Layers]], state: Any, forcing: Any) -> Layers:

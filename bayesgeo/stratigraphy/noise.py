@@ -60,7 +60,8 @@ class Noise(NamedTuple):
         if examples is not None:
             _, sizes, rows = np.linalg.svd(examples / error, full_matrices=False)
             root[: len(sizes)] = (sizes[:, None] * rows)[:PATTERNS] / len(examples) ** 0.5
-        white = (root - kept[:, None] * np.roll(root, 1, -1)) / fresh[:, None]
+        with jax.enable_x64():
+            white = np.asarray(_white(root, kept[:, None], fresh[:, None]))
         _, sizes, patterns = np.linalg.svd(white, full_matrices=False)
         projections = patterns / fresh[:, None]
         projections -= np.roll(kept[:, None] * projections, -1, -1)
@@ -121,5 +122,5 @@ class Noise(NamedTuple):
         return factor * (self.error**2).mean() ** 0.5, model_error, jnp.asarray(LENGTHS)[length]
 
 
-def _white(misfit: Array, kept: ArrayLike, fresh: ArrayLike) -> Array:
+def _white(misfit: Any, kept: ArrayLike, fresh: ArrayLike) -> Array:
     return (misfit - kept * apart(jnp.roll(misfit, 1, -1))) / fresh
