@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from bayesgeo.ages import component_density, simulate
+from bayesgeo.ages import Grains, component_density, simulate
+from bayesgeo.ages.model import likelihood
 
 TRUE_AGES = np.sinh(np.linspace(-12, 12, 60_001))
 
@@ -45,6 +46,15 @@ def test_the_error_is_convolved_in(error, skew, tail):
     assert np.abs(np.log(found[plausible] / exact[plausible])).max() < (
         1e-5 if tail is None else 0.01
     )
+
+
+def test_only_clusters_have_the_coarse_density():
+    age, error = np.linspace(380, 620, 64), np.full(64, 10.0)
+    grains = Grains.of(age, error)._replace(clusters=np.array([age, error, np.ones(64)]))
+    shape = 500.0, 40.0, 0.5, 1 / 3
+    fine = component_density(age, error, *shape)
+    np.testing.assert_array_equal(likelihood(grains, *shape)[:64], fine)
+    assert 1e-4 < np.abs(np.log(likelihood(*grains.rough(), *shape) / fine)).max() < 0.05
 
 
 def test_normal_and_zero_width_components():

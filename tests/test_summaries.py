@@ -8,6 +8,7 @@ import matplotlib as mpl
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+import pandas as pd
 import pytest
 import xarray as xr
 from evidence_models import NOISE, PRIOR_WIDTH, X, Y, linear, polynomial
@@ -15,6 +16,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 import bayesgeo as bg
+from bayesgeo.posterior.bands import against
 
 mpl.use("agg")
 DESIGN = X[:, None] ** np.arange(2)
@@ -45,6 +47,13 @@ def two(tmp_path_factory):
     path = tmp_path_factory.mktemp("two") / "posterior.nc"
     bg.simulate(bumps, bg.sample(bumps, X, y), X, y).to_netcdf(path, engine="h5netcdf")
     return SimpleNamespace(result=az.from_netcdf(path), y=y)
+
+
+@pytest.mark.parametrize("kind", [list, np.array])
+def test_a_known_curve_may_be_in_any_order(kind):
+    table = pd.DataFrame({"mean": [1, 2, 6], "low": 0, "high": [2, 3, 2.5]}, [0, 5, 10])
+    found = against(table, kind([(10, 3), (0, 1)]))
+    assert found == pytest.approx({"error": 3**0.5, "covered": 2 / 3})
 
 
 @pytest.mark.long

@@ -66,7 +66,7 @@ def _skew_normal(residual: Array, variance: Any, error_variance: Array, skew: Ar
     standard = residual * inverse_width
     slant = skew * jnp.sqrt(variance / 2) * jax.lax.rsqrt(variance * (1 - skew**2) + error_variance)
     bell = jnp.exp(-0.5 * standard**2) * inverse_width / math.sqrt(2 * math.pi)
-    return bell * erfc(-standard * slant)
+    return bell * erfc(apart(-standard * slant))
 
 
 @partial(jax.jit, static_argnames="coarse")
@@ -106,8 +106,7 @@ def component_density(
     variances, weights = map(by_grain, _scale_nodes(tail, COARSE if coarse else FINE))
     residual, noise, skew, variances, weights = apart((residual, noise, skew, variances, weights))
     nodes = weights * _skew_normal(residual, variances, noise, skew)
-    # Fused with their sum, the nodes lie along a vector, which a few would not fill.
-    return apart((apart(nodes) if coarse else nodes).sum(0)).astype(scale.dtype) / scale
+    return apart(apart(nodes).sum(0)).astype(scale.dtype) / scale
 
 
 def count_likelihood(counts: Float[Array, "grain 3"], age: Any) -> Float[Array, " grain"]:

@@ -44,17 +44,11 @@ def moves(model: Mixture, *, error_free: bool = False, clustered: bool = False) 
     """The moves of one sweep. ``error_free`` promises that every error is 0, and ``clustered``
     that the grains have ``clusters``."""
     parameters = model.parameters
-    jumps: list[Move] = [
-        SplitMerge(parameters, repeats=2 if clustered else 8),
-        LightBirthDeath(parameters, repeats=4),
-    ]
+    jumps: list[Move] = [SplitMerge(parameters, repeats=8), LightBirthDeath(parameters, repeats=4)]
     if clustered:
-        inner = (
-            LightBirthDeath(parameters, repeats=2),
-            Exchange(parameters, repeats=8),
-            SplitMerge(parameters, repeats=16),
-        )
-        jumps.append(Excursion(inner, Grains.rough, rounds=12))
+        birth = LightBirthDeath(parameters, repeats=2)
+        inner = birth, Exchange(parameters, repeats=8), SplitMerge(parameters, repeats=16)
+        jumps = [birth, Excursion(inner, Grains.rough, rounds=30)]
     if error_free and (model.family, model.priors) == ("normal", "richardson-green"):
         return [*jumps, ConjugateUpdate()]
     walks = [RandomWalk(site, repeats=8 if clustered else 2) for site in model.hyperparameters]

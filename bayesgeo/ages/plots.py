@@ -14,6 +14,7 @@ from bayesgeo.posterior.plots import BLUE, GREY, axes_or_new, legend_above
 from bayesgeo.thermochron.radial import radial
 
 MEAN_DRAWS = 250  # A mean needs fewer than a band does.
+MOST_OUTLINED = 500  # More grains would make a vector figure of megabytes.
 
 
 def plot_density(
@@ -78,9 +79,8 @@ def plot_memberships(
     for index, (top, centre) in enumerate(zip(tops, found.table["age"], strict=True)):
         bottom = tops[index - 1] if index else 0
         label = f"{index + 1}: {centre:.4g} {unit}"
-        ax.stairs(
-            top, edges, baseline=bottom, fill=True, color=palette(index % palette.N), label=label
-        )
+        style = {"color": palette(index % palette.N), "rasterized": len(age) > MOST_OUTLINED}
+        ax.stairs(top, edges, baseline=bottom, fill=True, label=label, **style)
     ticks = np.unique(np.linspace(0, len(age) - 1, 9).round().astype(int))
     ax.set_xticks(ticks, [f"{value:.4g}" for value in age[order][ticks]])
     ax.set(xlabel=f"Grains in order of age ({unit})", ylabel="Membership probability")
