@@ -51,10 +51,12 @@ def stephens(
 
     This is Stephens' (2000) algorithm, starting from ``order``.
     """
-    draws = np.arange(len(order))[:, None]
+    draws, slots = order.shape
+    rows = probabilities.reshape(draws * slots, -1).astype("float32")
     for _ in range(MOST_ROUNDS):
-        log_mean = np.log(probabilities[draws, order].mean(0) + 1e-12)
-        costs = -log_mean @ probabilities.transpose(0, 2, 1)
+        chosen = (order.T[..., None] == np.arange(slots)).reshape(slots, -1)
+        log_mean = np.log(chosen @ rows / draws + 1e-12)
+        costs = (-log_mean @ rows.T).reshape(slots, draws, slots).swapaxes(0, 1)
         before, order = order, np.array([linear_sum_assignment(cost)[1] for cost in costs])
         if np.array_equal(before, order):
             break
