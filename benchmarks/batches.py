@@ -15,7 +15,7 @@ import xarray as xr
 
 COMMAND = [Path(sys.executable).with_name("bayesgeo"), "ages"]
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-ALONE, ON_ONE_CORE, KILLS = 6, 24, 20
+ALONE, SAMPLES, KILLS = 6, 100, 20
 
 
 def write_samples(count, grains=(90, 110), spread=0.06):
@@ -59,9 +59,9 @@ def show(name, count, wait, peak, out=None):
     )
 
 
-def throughput(count=100):
+def throughput():
     """Compiled code is cached before each timing."""
-    path = write_samples(count)
+    path = write_samples(SAMPLES)
     for _ in range(2):
         runs = [
             run(path, "--sample", f"n{n}", "--out", "alone", "--overwrite") for n in range(ALONE)
@@ -69,14 +69,9 @@ def throughput(count=100):
     waits, peaks = np.transpose(runs)
     show("A command for each", ALONE, waits.sum(), peaks.max())
     run(write_samples(6), "--out", "warm")
-    show("One command", count, *run(path, "--out", "all"), "all")
-
-
-def cores():
-    path = write_samples(ON_ONE_CORE)
-    run(write_samples(6), "--out", "warm-cores")
-    for pinned in ("0", "0,1"):
-        show(f"Cores {pinned}", ON_ONE_CORE, *run(path, "--out", pinned, cores=pinned), pinned)
+    show("One command", SAMPLES, *run(path, "--out", "all"), "all")
+    run(write_samples(6), "--out", "warm-one", cores="0")
+    show("On one core", SAMPLES, *run(path, "--out", "one", cores="0"), "one")
 
 
 def memory():
@@ -116,7 +111,7 @@ def kills():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (throughput, cores, memory, thousand, kills)}
+    parts = {part.__name__: part for part in (throughput, memory, thousand, kills)}
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         for chosen in sys.argv[1:]:

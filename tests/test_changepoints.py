@@ -106,7 +106,7 @@ def simulated(model):
 MODELS = [("steps", "boundaries"), ("ramps", "boundaries"), ("steps", "voronoi")]
 
 
-@pytest.mark.long
+@pytest.mark.long(only=["steps"])
 @pytest.mark.parametrize(("shape", "prior"), MODELS)
 def test_the_walk_keeps_the_prior_and_the_posterior_unless_broken(shape, prior):
     model = Uneven(shape, prior, 4 + (prior == "boundaries"))

@@ -32,7 +32,7 @@ def test_the_minimum_age_density_is_the_convolution():
     assert np.exp(minimum.log_density(1.1, 0.2, 1, 0.3, 0.4, 1.3)) == pytest.approx(exact, 1e-5)
 
 
-@pytest.mark.long
+@pytest.mark.long(only=["ludwig"])
 @pytest.mark.parametrize("name", ["ludwig_mixture", "mount_tom"])
 def test_minimum_ages_agree_with_isoplotr_and_with_quadrature(shared, name):
     answers = json.loads((shared / "answers/ages.json").read_text())["isoplotr_peakfit"]["samples"]

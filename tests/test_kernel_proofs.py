@@ -32,7 +32,7 @@ def nested():
         numpyro.sample("offset", dist.Normal())
 
 
-@pytest.mark.long
+@pytest.mark.long(only=["ordered-birth", "ordered-walk shares", "nested"])
 @pytest.mark.parametrize(
     ("model", "move"),
     [

@@ -140,13 +140,23 @@ def test_each_move_returns_the_prior(model, move):
     assert kept(model, move, power=np.zeros(())) < LIMIT
 
 
-@pytest.mark.long
+@pytest.mark.long(
+    only=[
+        "line-repartition",
+        "line-Gibbs",
+        "plane-fitted",
+        "masses",
+        "fixed",
+        "peaks-block",
+        "peaks-Ham",
+    ]
+)
 @pytest.mark.parametrize(("model", "move"), JUMPS + STEPS, ids=label)
 def test_each_move_keeps_the_posterior(model, move):
     assert with_data(model, move) < LIMIT
 
 
-@pytest.mark.long
+@pytest.mark.long(only=["line", "plane-fitted", "masses"])
 @pytest.mark.parametrize(("model", "move"), JUMPS[:1] + JUMPS[2:], ids=label)
 def test_a_broken_jump_does_not(model, move):
     assert with_data(model, Broken(move, jump_ratio_times(1.25))) > LIMIT

@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 import arviz as az
+import jax
 import jax.numpy as jnp
 import matplotlib as mpl
 import numpy as np
@@ -35,6 +36,15 @@ def bumps(x, y=None):
     numpyro.sample("y", dist.Normal(curve, 0.3), obs=y)
 
 
+class Swap(bg.moves.Move):
+    """Without it, ``by_slot`` takes half a million sweeps to converge."""
+
+    def propose(self, position, noise, memory):
+        other = jax.random.randint(noise, (), 0, position["k"])
+        first, second = position.part("k", 0), position.part("k", other)
+        return bg.moves.Proposal(position.replace("k", 0, second).replace("k", other, first), 0.0)
+
+
 @pytest.fixture(scope="module")
 def line():
     return bg.simulate(linear, bg.sample(linear, DESIGN, Y, ess=8000), DESIGN, Y)
@@ -45,7 +55,10 @@ def two(tmp_path_factory):
     """As it comes back from a file."""
     y = np.exp(-(((X[:, None] - CENTRES) / 0.2) ** 2)) @ HEIGHTS
     path = tmp_path_factory.mktemp("two") / "posterior.nc"
-    bg.simulate(bumps, bg.sample(bumps, X, y), X, y).to_netcdf(path, engine="h5netcdf")
+    walks = [bg.moves.RandomWalk(site, repeats=8) for site in ("centre", "height")]
+    moves = [bg.moves.BirthDeath("k", repeats=16), *walks, Swap()]
+    kernel = bg.ReversibleJump(bumps, moves=moves, default_moves=False)
+    bg.simulate(bumps, bg.sample(kernel, X, y, ess=4000), X, y).to_netcdf(path, engine="h5netcdf")
     return SimpleNamespace(result=az.from_netcdf(path), y=y)
 
 
