@@ -84,7 +84,9 @@ class _Process(loky.ProcessPoolExecutor):
     """One worker to a pool, since a worker that dies takes its whole pool with it."""
 
     def __init__(self, cores: int) -> None:
-        threads = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+        threads: tuple[str, ...] = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+        # XLA would pass small steps among as many threads as the machine has cores.
+        threads += ("PJRT_NPROC",) * (not on_accelerator())
         environment = dict.fromkeys(threads, str(cores)) | {
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
             "LOKY_MAX_MEMORY_LEAK_SIZE": "2e9",  # Compiled code alone passes its default.
