@@ -79,8 +79,9 @@ def plot_memberships(
     for index, (top, centre) in enumerate(zip(tops, found.table["age"], strict=True)):
         bottom = tops[index - 1] if index else 0
         label = f"{index + 1}: {centre:.4g} {unit}"
-        style = {"color": palette(index % palette.N), "rasterized": len(age) > MOST_OUTLINED}
-        ax.stairs(top, edges, baseline=bottom, fill=True, label=label, **style)
+        colour = palette(index % palette.N)
+        patch = ax.stairs(top, edges, baseline=bottom, fill=True, color=colour, label=label)
+        patch.set_rasterized(len(age) > MOST_OUTLINED)
     ticks = np.unique(np.linspace(0, len(age) - 1, 9).round().astype(int))
     ax.set_xticks(ticks, [f"{value:.4g}" for value in age[order][ticks]])
     ax.set(xlabel=f"Grains in order of age ({unit})", ylabel="Membership probability")
